@@ -11,4 +11,14 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'humancog.data.files.reading': ('lib/data/files.html#reading', 'humancog/data/files.py'),
                                      'humancog.data.files.staged': ('lib/data/files.html#staged', 'humancog/data/files.py'),
                                      'humancog.data.files.write_bytes': ('lib/data/files.html#write_bytes', 'humancog/data/files.py'),
-                                     'humancog.data.files.write_json': ('lib/data/files.html#write_json', 'humancog/data/files.py')}}}
+                                     'humancog.data.files.write_json': ('lib/data/files.html#write_json', 'humancog/data/files.py')},
+            'humancog.data.rules.table': { 'humancog.data.rules.table.Rendering': ( 'lib/data/rules/table.html#rendering',
+                                                                                    'humancog/data/rules/table.py'),
+                                           'humancog.data.rules.table.Rendering.__str__': ( 'lib/data/rules/table.html#rendering.__str__',
+                                                                                            'humancog/data/rules/table.py'),
+                                           'humancog.data.rules.table.Rule': ( 'lib/data/rules/table.html#rule',
+                                                                               'humancog/data/rules/table.py'),
+                                           'humancog.data.rules.table._read': ( 'lib/data/rules/table.html#_read',
+                                                                                'humancog/data/rules/table.py'),
+                                           'humancog.data.rules.table.to_statement': ( 'lib/data/rules/table.html#to_statement',
+                                                                                       'humancog/data/rules/table.py')}}}
