@@ -1,7 +1,11 @@
-# The programs that pip cannot bring. The Python packages are declared in pyproject.toml.
+# The programs that pip cannot bring. pyproject.toml declares the Python packages, and constraints.txt pins them.
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.11
-  - pip
   - mongodb # FiftyOne's database
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .[dev]

@@ -1,0 +1,41 @@
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+READY := .venv/.ready
+
+.PHONY: demo setup lab export lint test test-full benchmark
+
+demo: setup ## Train and evaluate the paper's model on the drawn demo
+	$(BIN)/papermill nbs/train.ipynb out.ipynb --log-output --no-progress-bar --log-level ERROR --stdout-file /dev/stdout < /dev/null
+	@echo "The curves and predictions are in out.ipynb: make lab"
+
+setup: $(READY)
+
+$(READY): environment.yml pyproject.toml constraints.txt
+ifneq ($(CONDA),)
+	test -x $(BIN)/python || $(CONDA) env create --yes --quiet --prefix ./.venv --file environment.yml
+else
+	test -x $(BIN)/python || python3 -m venv .venv
+endif
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+lab: setup
+	$(BIN)/jupyter lab
+
+export: setup ## Write humancog/ from the notebooks
+	$(BIN)/nbdev-export
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -m "not slow"
+
+test-full: lint
+	$(BIN)/pytest
+
+benchmark: setup ## Measure the table of docs/performance.md on this machine
+	$(BIN)/python -m humancog benchmark
