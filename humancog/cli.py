@@ -20,13 +20,14 @@ from .config import FIELDS, HARDWARE, describe, suggest
 from .data.files import InputError
 from .settings import chosen
 
-# %% ../nbs/lib/cli.ipynb #c4f2cd5b
+# %% ../nbs/lib/cli.ipynb #f447e7e1
 def _build(src: str, **arguments: Any) -> object:
     settings = chosen(**arguments)
     data = humancog.build(src, **{name: settings[name] for name in arguments if name in settings})
     report = data.report
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items()) or "none"
-    return f"{report.read:,} read, {report.matched:,} matched, {report.kept:,} kept (dropped: {dropped})\n{data}\n{data.folder}"
+    counts = f"{report.read:,} read, {report.matched:,} matched, {report.kept:,} kept (dropped: {dropped})"
+    return f"{counts}\n{data}\n{data.folder}"
 
 
 def _extract(**settings: Any) -> object:
@@ -46,7 +47,13 @@ def _score(predictions: str, gold: str, json: bool) -> object:
     score = humancog.score(predictions, gold)
     return msgspec.json.encode(score).decode() if json else f"{gold}\n{score}"
 
-# %% ../nbs/lib/cli.ipynb #bbda9dd0
+
+def _benchmark(**arguments: Any) -> object:
+    from humancog.benchmark.table import benchmark
+
+    return benchmark(**arguments)
+
+# %% ../nbs/lib/cli.ipynb #2d2456a4
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -76,6 +83,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("predictions")
     score.add_argument("gold", help="The samples that were predicted")
     score.add_argument("--json", action="store_true", help="Print JSON")
+    benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", [])
+    benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory")
+    benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 
 

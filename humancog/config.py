@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['Count', 'Positive', 'Weight', 'Share', 'Preset', 'PLACES', 'HARDWARE', 'FIELDS', 'PRESETS', 'Config', 'describe',
-           'suggest', 'typed']
+           'suggest', 'flag', 'typed']
 
-# %% ../nbs/lib/config.ipynb #03e3910d
+# %% ../nbs/lib/config.ipynb #73316bc6
 import difflib
 import os
 from collections.abc import Iterable, Mapping
+from configparser import ConfigParser
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -96,11 +97,18 @@ PRESETS: dict[str, dict[str, Any]] = {
     "large": {},
 }
 
-# %% ../nbs/lib/config.ipynb #ec34413c
+# %% ../nbs/lib/config.ipynb #793b3290
 def suggest(name: str, known: Iterable[str]) -> str:
     "The end of a message about a `name` that is not among the `known` ones."
     close = difflib.get_close_matches(name.lower().replace("-", "_"), known := list(known), n=1)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
+
+
+def flag(value: object) -> bool:
+    "True or false, as people write them."
+    if (meaning := ConfigParser.BOOLEAN_STATES.get(str(value).lower())) is None:
+        raise InputError(f"{value!r} is neither true nor false")
+    return meaning
 
 
 def typed(values: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
@@ -124,7 +132,7 @@ def _plain(name: str, value: Any) -> Any:
     "A value in a form that msgspec reads: it knows neither paths, NumPy's numbers, '.5' nor 'yes'."
     default = FIELDS[name].default
     if isinstance(default, bool):
-        return {"yes": True, "on": True, "no": False, "off": False}.get(str(value).lower(), value)
+        return flag(value)
     if isinstance(default, int | float):
         return value if isinstance(value, bool | int) else float(str(value))
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -20,7 +20,7 @@ from ..data.predictions import Prediction
 from ..data.sample import Sample
 from ..features.scenes import Scene
 
-# %% ../../nbs/lib/analysis/gallery.ipynb #f4718f7f
+# %% ../../nbs/lib/analysis/gallery.ipynb #39d224c2
 def _photo(sample: Sample, images: Path) -> Image.Image:
     return open_photo(inside(images, sample.img_fn, sample.origin), sample.origin)
 
@@ -33,7 +33,7 @@ def _one_for_each_photo(samples: Sequence[Sample]) -> list[int]:
 
 def right_and_wrong(samples: Sequence[Sample], predictions: Sequence[Prediction], count: int) -> list[int]:
     "The places of `count` predictions, right and wrong in turn while there are both."
-    right, wrong = [], []  # type: ignore[var-annotated]
+    right, wrong = list[int](), list[int]()
     for place in random.Random(0).sample(range(len(samples)), len(samples)):
         (right if predictions[place].boxes == samples[place].links else wrong).append(place)
     return [place for pair in zip_longest(right, wrong) for place in pair if place is not None][:count]

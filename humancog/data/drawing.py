@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #83bdcd83
+# %% ../../nbs/lib/data/drawing.ipynb #4f5b5c62
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -52,7 +52,8 @@ def draw_boxes(
 
 def _caption(words: Sequence[Word], width: int) -> Image.Image:
     font = ImageFont.load_default(14)
-    placed, x, y = [], 0.0, 2
+    placed: list[tuple[tuple[float, int], str, str]] = []
+    x, y = 0.0, 2
     for word in words:
         text, fill = (f"PERSON{word}", colour(word)) if isinstance(word, int) else (" ".join(word.split()), "black")
         x += font.getlength(" ") if placed and sentence(["a", text]) != f"a{text}" else 0

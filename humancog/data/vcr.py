@@ -49,10 +49,10 @@ def read_metadata(images: Path, name: str, origin: str) -> Metadata:
         check_box(box, f"{origin} ({path})")
     return metadata
 
-# %% ../../nbs/lib/data/vcr.ipynb #26e25163
+# %% ../../nbs/lib/data/vcr.ipynb #9a22fd1e
 def render(record: Record, origin: str, paper_rules: bool = False) -> Rendering | None:
     "The statement that a record's question and correct answer make, if a rule matches."
-    if record.answer_label not in range(len(record.answer_choices)):
+    if record.answer_label is None or not 0 <= record.answer_label < len(record.answer_choices):
         raise InputError(
             f"{origin}: answer_label is missing or names no answer. VCR's test file has no labels: "
             "use its train.jsonl and val.jsonl."

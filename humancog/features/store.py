@@ -30,7 +30,7 @@ class Regions:
     labels: list[str]
     features: np.ndarray  # (R, D)
 
-# %% ../../nbs/lib/features/store.ipynb #223f8207
+# %% ../../nbs/lib/features/store.ipynb #76acbb3f
 FORMAT = "1"
 
 
@@ -56,7 +56,7 @@ class StoreWriter:
         "Write what has been added."
         if entries := list(self.entries.values()):
             names, labels = np.unique([label for regions in entries for label in regions.labels], return_inverse=True)
-            tensors = {
+            tensors: dict[str, np.ndarray] = {
                 "keys": np.frombuffer(bytes.fromhex("".join(self.entries)), np.uint8).reshape(len(entries), -1),
                 "starts": np.cumsum([0] + [len(regions.boxes) for regions in entries], dtype=np.int64),
                 "boxes": np.concatenate([regions.boxes for regions in entries], dtype=np.float32),

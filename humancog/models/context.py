@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ContextBatch', 'Context']
 
-# %% ../../nbs/lib/models/context.ipynb #bc453cd4
+# %% ../../nbs/lib/models/context.ipynb #149564e6
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ from ..features.examples import Example
 from ..features.pretrained import load, load_model
 from .contrastive import Contrast, collate_contrast, contrastive_loss
 from .head import Head, Links, classification_loss, collate_links
+from .packing import pack
 from .system import Batch, Output, System, register
 from .text import Text
 from .uniter import Sequences, UniterEncoder, collate_sequences
@@ -56,7 +57,7 @@ def _meet_bert(encoder: UniterEncoder, examples: Sequence[Example]) -> None:
     people = np.concatenate([example.scene.features()[: len(example.scene.people)] for example in some])
     regions.img_linear.bias.copy_(-regions.img_linear.weight @ torch.from_numpy(people).float().mean(0))
 
-# %% ../../nbs/lib/models/context.ipynb #09d20c4e
+# %% ../../nbs/lib/models/context.ipynb #c7904dbb
 @dataclass(frozen=True)
 class ContextBatch(Batch):
     "A batch with K links and N candidates."
@@ -74,7 +75,7 @@ class Context(System):
 
     def __init__(self, cfg: Config, bert: Any, text: Text, features: int) -> None:
         super().__init__(cfg)
-        self.text, self.config = text, bert.config
+        self.text, self.config, self.place = text, bert.config, pack
         self.config.region_features = features
         self.uniter, self.head = UniterEncoder(bert, features, cfg.dropout), Head(bert.config.hidden_size)
 
@@ -94,7 +95,7 @@ class Context(System):
         texts, places = zip(*(self.text(e.words, seeds[i] if seeds else None) for i, e in enumerate(examples)))
         scenes = [example.scene for example in examples]
         boxes = [np.concatenate([scene.people, scene.objects]) for scene in scenes]
-        sequences, starts = collate_sequences(texts, [scene.features() for scene in scenes], boxes)
+        sequences, starts = collate_sequences(texts, [scene.features() for scene in scenes], boxes, self.place)
         firsts = [start + len(text) for start, text in zip(starts, texts)]
         return ContextBatch(
             sequences,

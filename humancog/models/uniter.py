@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['locations', 'Sequences', 'collate_sequences', 'RegionEmbeddings', 'UniterEncoder']
 
-# %% ../../nbs/lib/models/uniter.ipynb #aea0a919
-from collections.abc import Sequence
+# %% ../../nbs/lib/models/uniter.ipynb #3c0ee931
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from .packing import Packing, pack
 from .system import Batch
 from .transformer import Transformer, dropout
 
-# %% ../../nbs/lib/models/uniter.ipynb #244d5d7c
+# %% ../../nbs/lib/models/uniter.ipynb #3fbad47b
 def locations(boxes: np.ndarray) -> np.ndarray:  # (R, 4) fractions -> (R, 7)
     "x1, y1, x2, y2, w, h, w·h."
     sides = boxes[:, 2:] - boxes[:, :2]
@@ -38,10 +38,13 @@ class Sequences(Batch):
 
 
 def collate_sequences(
-    texts: Sequence[list[int]], features: Sequence[np.ndarray], boxes: Sequence[np.ndarray]
+    texts: Sequence[list[int]],
+    features: Sequence[np.ndarray],
+    boxes: Sequence[np.ndarray],
+    place: Callable[[Sequence[int]], tuple[Packing, list[int]]] = pack,
 ) -> tuple[Sequences, list[int]]:
     "Pack each text with its regions. Also returns each sequence's first slot."
-    packing, starts = pack([len(text) + len(regions) for text, regions in zip(texts, boxes)])
+    packing, starts = place([len(text) + len(regions) for text, regions in zip(texts, boxes)])
     positions = [np.arange(len(text)) for text in texts]
     slots = [start + places for start, places in zip(starts, positions)]
     slots += [start + len(text) + np.arange(len(regions)) for start, text, regions in zip(starts, texts, boxes)]

@@ -23,10 +23,10 @@ from ..models.system import System
 from .batches import Step, Steps
 from .inference import link_accuracy
 
-# %% ../../nbs/lib/training/loop.ipynb #636def44
+# %% ../../nbs/lib/training/loop.ipynb #31778f35
 def make_optimiser(system: System) -> torch.optim.AdamW:
     "AdamW, with no decay on biases and LayerNorm. Each group's `peak` is its highest learning rate."
-    cfg, groups = system.cfg, {}  # type: ignore[var-annotated]
+    cfg, groups = system.cfg, dict[tuple[float, float], list[Tensor]]()
     for name, parameter in system.named_parameters():
         peak = cfg.lr * (cfg.new_lr_factor if system.is_new(name) else 1)
         groups.setdefault((peak, cfg.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)

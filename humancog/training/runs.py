@@ -51,7 +51,7 @@ def run_name(cfg: Config, data: Dataset) -> str:
         [data.report.source, cfg.model, cfg.preset, *changes[:4], digest(recipe(cfg), data.fingerprint)[:8]]
     )
 
-# %% ../../nbs/lib/training/runs.ipynb #83534c2c
+# %% ../../nbs/lib/training/runs.ipynb #4f75a7ad
 FORMAT = 1
 _UNFINISHED = ".unfinished"  # marks a folder that a training job may write over
 
@@ -130,7 +130,7 @@ def read_run(folder: str | Path) -> Run:
 
 
 def finished(folder: Path, cfg: Config, data: Dataset) -> Run | None:
-    "The run in `folder` if it is this very run, or None if the folder is free. Anything else there is kept, by an error."
+    "The run in `folder` if it is this very run, or None if the folder is free. Anything else is refused."
     if not (folder / "run.json").exists():
         if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / _UNFINISHED).exists()):
             raise InputError(f"{folder} holds other files. Choose a new or empty `out`.")
