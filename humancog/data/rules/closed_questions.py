@@ -5,25 +5,20 @@
 # %% auto #0
 __all__ = ['confirm', 'choose']
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #50be69e6
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #a947ef0f
 from dataclasses import replace
 
 from .answers import Answer
 from .circumstances import as_for, attach, repeats
-from .phrases import content, opens_noun_phrase, says
-from .questions import Question
+from .clauses import content, says
+from .phrases import opens_phrase
+from .questions import NONE_OF, Question
 from .tokens import at
-from .words import AUXILIARIES, BE, CONJUNCTIONS, HAVE, Words, is_adverb
+from .words import ARTICLES, AUXILIARIES, BE, CONJUNCTIONS, HAVE, PREPOSITIONS, Words, is_adverb
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #d811d4a0
-_AFFIRMED = {
-    "any": "some",
-    "anyone": "someone",
-    "anybody": "somebody",
-    "anything": "something",
-    "anywhere": "somewhere",
-}
-_DENIED = {"any": "no", "anyone": "no one", "anybody": "nobody", "anything": "nothing", "someone": "no one"}
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #613fe36d
+_AFFIRMED = {"any": "some", "anyone": "someone", "anybody": "somebody", "anything": "something"}
+_DENIED = NONE_OF | {"someone": "no one", "something": "nothing", "everyone": "not everyone"}
 
 
 def _settle(question: Question, verdict: bool) -> Question:
@@ -35,13 +30,14 @@ def _settle(question: Question, verdict: bool) -> Question:
     elif subject[0] in _DENIED and subject[:2] != ["any", "of"]:
         subject = [_DENIED[subject[0]], *subject[1:]]
     else:
-        predicate = ["not", *predicate]
+        predicate = ["never", *predicate[1:]] if predicate[:1] == ["ever"] else ["not", *predicate]
     return replace(question, subject=subject, predicate=predicate)
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #2286dc97
-def _is_elliptical(answer: Answer) -> bool:
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #5d8e5895
+def _is_elliptical(question: Question, answer: Answer) -> bool:
     last = at(answer.words, len(answer.words) - 1 - (answer.words[-1:] == ["not"]))
-    return (last in AUXILIARIES or last in ("be", "to", "so")) and not content(answer.predicate)
+    stops_short = answer.verb is not None and (last in AUXILIARIES or last in ("be", "to"))
+    return stops_short and not content(answer.predicate) and says(question.subject, answer.subject)
 
 
 def _family(aux: str) -> str:
@@ -49,60 +45,71 @@ def _family(aux: str) -> str:
 
 
 def _completed(question: Question, answer: Answer) -> Words | None:
-    "A hedged elliptical answer, with the question's predicate after it."
-    verbs = [word for word in answer.predicate if not is_adverb(word)]
-    hedged = len(answer.words) - answer.words.count("not") > len(answer.subject) + 1 or (
-        verbs[-1] != question.aux and _family(verbs[-1]) == "other" and verbs[-1] in ("might", "may", "could", "should")
-    )
-    if hedged and answer.subject == question.subject and _family(verbs[-1]) == _family(question.aux):
+    plain = [word for word in answer.words if word != "not"]
+    hedged = len(plain) > len(answer.subject) + 1 or plain[-1] in ("might", "may")
+    last_verb = [word for word in plain if not is_adverb(word)][-1]
+    if hedged and answer.subject == question.subject and _family(last_verb) == _family(question.aux):
         return [*answer.words, *_settle(question, True).predicate]
     return None
 
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #8a3f5b49
+def _is_verdict(question: Question, answer: Answer) -> bool:
+    if answer.verb is None or not (repeats(question, answer) and says(answer.words, question.words)):
+        return False
+    return answer.verdict in (None, "not" not in answer.words)
 
-def _has_two_clauses(question: Question) -> bool:
-    words = question.predicate
-    return any(
-        word in CONJUNCTIONS and at(words, i + 1) in AUXILIARIES and opens_noun_phrase(words, i + 2)
-        for i, word in enumerate(words)
-    )
+
+def _statement(question: Question, answer: Answer) -> Words | None:
+    verdict, grounds = answer.verdict, answer.words
+    if _is_elliptical(question, answer):
+        if words := _completed(question, answer):
+            return words
+        verdict, grounds = "not" not in grounds if verdict is None else verdict, []
+    if verdict is None:
+        if answer.verb is None:
+            return None
+        alone = says(grounds, question.words, share=1) or _is_verdict(question, answer)
+        return grounds if alone else as_for(replace(question, preamble=[]), answer)
+    stated = _settle(question, verdict).clause()
+    if content(grounds) <= content(stated):
+        return stated
+    if _is_verdict(question, answer):
+        return grounds
+    if not verdict and answer.verb is None and grounds[0] in ARTICLES:
+        return [*stated, "but", *grounds]
+    continues = answer.verb is None or grounds[0] in CONJUNCTIONS or grounds[0] == "because"
+    return [*stated, "," if continues else ";", *grounds]
 
 
 def confirm(question: Question, answer: Answer) -> Words | None:
     "Affirm or deny the question, and add whatever else the answer says."
     if question.predicate[-2:] == ["or", "not"]:
         question = replace(question, predicate=question.predicate[:-2])
-    if not question.predicate or _has_two_clauses(question):
-        return None
-    verdict, more = answer.verdict, answer.words
-    if answer.verb is not None and _is_elliptical(answer):
-        if words := _completed(question, answer):
-            return attach(words, [question.preamble])
-        verdict, more = "not" not in more if verdict is None else verdict, []
-    elif answer.verb is not None and repeats(question, answer) and says(more, question.words, share=0.6):
-        return attach(more, [question.preamble])
-    if verdict is None:
-        return (
-            None if answer.verb is None else more if says(more, question.words, share=1) else as_for(question, answer)
-        )
-    stated = attach(_settle(question, verdict).clause(), [question.preamble])
-    if content(more) <= content(stated):
-        return stated
-    continues = answer.verb is None or more[0] in CONJUNCTIONS or more[0] == "because"
-    return [*stated, "," if continues else ";", *more]
+    words = _statement(question, answer) if question.predicate not in ([], ["not"]) else None
+    return words and attach(words, question.preamble)
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #c5fa02c0
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #b57d562c
+def _chosen(question: Question, phrase: Words) -> Words | None:
+    predicate = question.predicate
+    if "or" not in predicate or not says(predicate, phrase, share=1):
+        return None
+    end = predicate.index("or")
+    starts = [
+        i for i in range(end) if predicate[i] == phrase[0] or (opens_phrase(phrase[0]) and opens_phrase(predicate[i]))
+    ]
+    if not starts and (end > 1 + bool(question.verb) or phrase[0] in PREPOSITIONS):
+        return None  # where the first choice begins is not clear
+    return replace(question, predicate=[*predicate[: starts[-1] if starts else end - 1], *phrase]).clause()
+
+
 def choose(question: Question, answer: Answer) -> Words | None:
     "State the alternative that the answer picks."
-    if not answer.words or _is_elliptical(answer):
+    if not answer.words or _is_elliptical(question, answer):
         return None
     if answer.verb is None:
-        fits = (
-            question.aux in BE
-            and question.verb is None
-            and answer.verdict is None
-            and says(question.predicate, answer.words)
-        )
-        return attach([*question.subject, question.aux, *answer.words], [question.preamble]) if fits else None
-    if says(answer.words, question.subject):
-        return attach(answer.words, [question.preamble])
-    return None if _has_two_clauses(question) else as_for(question, answer)
+        words = _chosen(question, answer.words) if answer.verdict is None else None
+    elif says(answer.words, question.subject) or ("or" in question.subject and says(question.subject, answer.subject)):
+        words = answer.words
+    else:
+        return None
+    return words and attach(words, question.preamble)

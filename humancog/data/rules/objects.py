@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['object_name', 'name_objects']
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #96d8cb0b
+# %% ../../../nbs/lib/data/rules/objects.ipynb #523989ab
 from collections.abc import Sequence
 
 from ..files import InputError
@@ -20,7 +20,7 @@ from humancog.data.rules.words import (
     can_be,
     inflect,
     is_noun,
-    lemma,
+    kinds,
     may_be_being,
 )
 
@@ -37,66 +37,71 @@ def object_name(label: str, plural: bool = False) -> str:
     *modifiers, noun = _NAMES.get(label, label).replace("[", "").split() or ["object"]
     return " ".join([*modifiers, (_PLURALS.get(noun) or inflect(noun, "NNS")) if plural else noun])
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #402b95d9
+# %% ../../../nbs/lib/data/rules/objects.ipynb #09127c84
+def _is_modifier(word: str) -> bool:
+    return can_be(word, "JJ", "VBN") or (is_noun(word) and can_be(word, "NN") and not may_be_being(word))
+
+
 def _is_begun(before: Words) -> bool:
-    "Whether these words end in a determiner, perhaps with modifiers after it."
+    "Whether these words end in a determiner, with at most two modifiers after it."
     i = len(before) - 1
-    if before[-2:] in (["kind", "of"], ["type", "of"], ["sort", "of"], ["pair", "of"]):
-        return True
-    while can_be(at(before, i), "JJ", "VBN") or (is_noun(at(before, i)) and not may_be_being(before[i])):
+    while _is_modifier(at(before, i)) and i > len(before) - 3:
         i -= 1
-        if not can_be(before[i + 1], "JJ", "VBN", "NN") or len(before) - i > 3:
-            return False
     word, previous = at(before, i), at(before, i - 1)
     if word == "that":  # "on that [4]", but "hopes that [4] is full"
         return previous in PREPOSITIONS or previous in AUXILIARIES or can_be(previous, "VBG")
+    if word == "of":
+        return previous in ("kind", "type", "sort", "pair", "lot", "lots")
     return word in GENITIVES or word in ("which", "whose") or (word in DETERMINERS and word != "all")
 
 
-def _phrase(before: Words, labels: list[str]) -> Words:
-    "The words for the things with these labels, as they follow `before`."
+def _with_names(before: Words, labels: list[str], is_other: bool) -> Words:
+    "The words `before`, followed by the phrase for the things with these labels."
     several = at(before, len(before) - 1) in PLURAL_QUANTIFIERS or before[-2:] in (["lot", "of"], ["lots", "of"])
-    names = [object_name(label, several or labels.count(label) > 1) for label in dict.fromkeys(labels)]
-    if before and lemma(before[-1]) == lemma(names[0].split()[-1]) and _is_begun(before[:-1]):
-        return []  # "the table [5]"
-    article = ["a"] if before[-2:] == ["there", "is"] else [] if _is_begun(before) or several else ["the"]
-    phrase = [*article, names[0]]
-    for name in names[1:]:
-        phrase += ["and" if name == names[-1] else ",", "the", name]
-    return phrase
+    first, *rest = [object_name(label, several or labels.count(label) > 1) for label in dict.fromkeys(labels)]
+    if before[-1:] == first.lower().split()[-1:] and not can_be(before[-1], "VB", "VBZ"):
+        before = before[:-1]  # "the table [5]"
+    if before[-2:] == ["there", "is"]:
+        before = [*before, "a"]
+    elif not _is_begun(before):
+        before = [*before, "the", "other"] if is_other else [*before, "the"]
+    return [*before, first, *(word for name in rest for word in ("and" if name == rest[-1] else ",", "the", name))]
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #9b8c3ef8
+# %% ../../../nbs/lib/data/rules/objects.ipynb #66686447
 def _gather(words: Words, start: int, objects: Sequence[str]) -> tuple[list[int], int]:
     "What the tag at `start` points at, with the things of its class listed after it, and where that list ends."
     found, end = list(indices(words[start])), start + 1
     while objects[found[0]] != "person":
-        gap = (at(words, end) == ",") + (at(words, end + (at(words, end) == ",")) == "and")
-        more = indices(at(words, end + gap))
-        if not more or "and" not in words[end : end + gap + 3] or len({objects[i] for i in (*found, *more)}) > 1:
+        gap = 2 if words[end : end + 2] == [",", "and"] else 1
+        more = indices(at(words, end + gap)) if at(words, end) in (",", "and") else ()
+        if not more or "and" not in words[end : end + 4] or len({objects[i] for i in (*found, *more)}) > 1:
             break
         found, end = [*found, *more], end + gap + 1
     return found, end
 
-
-def name_objects(words: Words, objects: Sequence[str]) -> Words:
-    "Replace each tag of a thing by its name, with the right article."
-    tagged = [i for word in words if word[0] == "[" for i in indices(word)]
-    if stray := [i for i in tagged if not 0 <= i < len(objects)]:
+# %% ../../../nbs/lib/data/rules/objects.ipynb #e1962c82
+def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = ()) -> Words:
+    "Replace each tag of a thing by its name, with the right article. `earlier` is the text that came before."
+    tags = [indices(word) for word in (*earlier, *words) if word[0] == "["]
+    if stray := [i for found in tags for i in found if not 0 <= i < len(objects)]:
         raise InputError(
             f"The tag [{stray[0]}] points outside `objects`, which has {len(objects)} entries. Tags count from 0."
         )
-    if all(objects[i] == "person" for i in tagged):
+    if all(objects[i] == "person" for found in tags for i in found):
         return words
+    first_named = {objects[found[0]]: found for found in reversed(tags)}
     out: Words = []
-    end = 0
-    while end < len(words):
-        found, following = _gather(words, end, objects) if is_link(words[end]) else ([], end + 1)
-        persons = [i for i in found if objects[i] == "person"]
-        if labels := [objects[i] for i in dict.fromkeys(found) if objects[i] != "person"]:
-            out += [tag(persons), "and"] if persons else []
-            out += _phrase(out, labels)
-            following += at(words, following) == out[-1].split()[-1]  # "[5] table"
+    i = 0
+    while i < len(words):
+        found, end = _gather(words, i, objects) if is_link(words[i]) else ([], i + 1)
+        if labels := [objects[j] for j in found if objects[j] != "person"]:
+            persons = [j for j in found if objects[j] == "person"]
+            is_other = len(found) == 1 and found[0] not in first_named[labels[0]]
+            out = _with_names([*out, tag(persons), "and"] if persons else out, labels, is_other)
+            said_twice = at(words, end) == out[-1].split()[-1]  # "[5] table"
+            stray_s = at(words, end) == "'s" and not kinds(at(words, end + 1))  # "two [2]'s on a tray"
+            end += said_twice or (stray_s and can_be(out[-1], "NNS"))
         else:
-            out.append(words[end])
-        end = following
+            out.append(words[i])
+        i = end
     return out

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['resolve']
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #dbc2381f
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #df925c47
 from .answers import Answer
-from .phrases import agree, content, is_plural, noun_phrase_end, skip_adverbs
+from .clauses import content
+from .phrases import agree, is_plural, noun_phrase_end, opens_phrase, skip_adverbs
 from .questions import Question
 from .tokens import at, indices, is_link
 from humancog.data.rules.words import (
@@ -17,6 +18,7 @@ from humancog.data.rules.words import (
     FEELINGS,
     MODALS,
     PREPOSITIONS,
+    SUBORDINATORS,
     Words,
     can_be,
     is_noun,
@@ -26,38 +28,45 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #2adcfb50
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #2a11349d
 _ATTITUDES = word_set("feel think like love hate dislike want find believe admire trust wish hope")
+_SPEECH = word_set("say tell ask talk speak explain discuss")
 
 
 def _topic(question: Question) -> Words:
     "Whom or what the question is about: its subject, or the one that something happens to."
-    i = question.verb
-    if not question.subject and i is not None and lemma(question.predicate[i]) == "happen":
-        if at(question.predicate, i + 1) == "to":
-            return question.predicate[i + 2 : noun_phrase_end(question.predicate, i + 2)]
+    complement = question.complement
+    if not question.subject and lemma(question.verb) == "happen" and at(complement, 0) in ("to", "between"):
+        return complement[1 : noun_phrase_end(complement, 1)]
     return question.subject
 
 
+def _echoes(question: Question, said: Words) -> bool:
+    "Whether a predicate has the question's own verb in the same voice, or opens with all of the question's predicate."
+    same_verb = bool(question.verb) and (question.verb in said[:6] or lemma(said[0]) == lemma(question.verb))
+    return same_verb or (bool(question.predicate) and said[1 : len(question.predicate) + 1] == question.predicate)
+
+
 def _mirrors(question: Question, answer: Answer) -> bool:
-    "Whether the answer says of its subject the sort of thing that the question asks about its own."
+    "Whether the answer says of its subject the very thing that the question asks about its topic."
     if question.asks == "why":
         return False
-    said, i = answer.predicate, question.verb
-    asked = "be" if i is None else lemma(question.predicate[i])
-    word = at(said, skip_adverbs(said, 1)) if said[0] in AUXILIARIES else said[0]
-    if asked in ("do", "happen") or (asked != "be" and asked in map(lemma, said[:4])):
+    asked, said = lemma(question.verb), answer.predicate
+    head = at(said, skip_adverbs(said, 1)) if said[0] in AUXILIARIES else said[0]
+    if asked == "happen" or _echoes(question, said):
         return True
+    if asked == "do":  # whoever "was pushed" is not the doer
+        return not (said[0] in BE and can_be(head, "VBN"))
+    if asked in ("feel", "think", "react", "respond") and not opens_phrase(at(question.complement, 0)):
+        return lemma(head) in _ATTITUDES or head in FEELINGS or (said[0] in MODALS and question.aux in MODALS)
     if question.asks == "whether":
-        return not content(said) or word == at(question.predicate, skip_adverbs(question.predicate, 0))
-    if asked in ("feel", "think", "react", "respond"):
-        return lemma(word) in _ATTITUDES or word in FEELINGS or can_be(word, "VBN") or said[0] in MODALS
-    if question.aux in MODALS:
-        return said[0] in MODALS
-    return question.asks == "where" or (i is not None and question.aux in BE and said[0] in BE and can_be(word, "VBG"))
+        return all(word in AUXILIARIES or word in ("not", "be") for word in said)
+    speaks = asked in _SPEECH and not _SPEECH.isdisjoint(map(lemma, said[:4]))
+    return speaks or (question.asks == "who" and not question.predicate)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #33dadb46
-_MALE, _FEMALE = word_set("he him his himself"), word_set("she her hers herself")
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #cf25f4b8
+_OTHER_SEX = dict.fromkeys(["he", "his"], word_set("she her hers herself"))
+_OTHER_SEX |= dict.fromkeys(["she", "her"], word_set("he him his himself"))
 
 
 def _is_object(words: Words, i: int) -> bool:
@@ -67,103 +76,95 @@ def _is_object(words: Words, i: int) -> bool:
     )
 
 
+def _has_object(words: Words) -> bool:
+    return ("him" in words or "her" in words) and any(_is_object(words, i) for i in range(len(words)))
+
+
 def _only_person(question: Question, answer: Answer) -> Words:
     "The link to the one person whom the answer's pronoun can mean, if there is such a one."
-    asked, said = question.words, answer.words
-    links = {word for word in asked if is_link(word)}
-    other_sex = _FEMALE if said[answer.start] in _MALE else _MALE
-    if (
-        len(links) != 1
-        or question.asks in ("who", "whom", "whose", "which")
-        or any(map(may_be_being, asked + question.wh))
-    ):
+    asked, said = question.wh + question.words, answer.words
+    links = list({word for word in asked if is_link(word)})
+    if len(links) != 1 or len(indices(links[0])) != 1 or question.asks in ("who", "whose", "which"):
         return []
-    if not other_sex.isdisjoint(asked + said) or any(_is_object(asked, i) for i in range(len(asked))):
-        return []
-    if question.asks == "why" and any(_is_object(said, i) for i in range(len(said))):
-        return []
-    return list(links)
-
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d5653e5f
-_TOGETHER = word_set("each another together both all and but themselves same")
+    someone_else = any(map(may_be_being, asked)) or not _OTHER_SEX[said[answer.start]].isdisjoint(asked + said)
+    return [] if someone_else or _has_object(asked) or (question.asks == "why" and _has_object(said)) else links
 
 
-def _antecedent(question: Question, answer: Answer) -> Words:
-    "What the answer's subject stands for, or nothing if that is in doubt."
-    pronoun, topic, said = answer.words[answer.start], _topic(question), answer.predicate
-    plural, mirrored = is_plural(topic), bool(topic) and _mirrors(question, answer)
-    personal = any(map(is_link, topic[-1:])) or any(map(may_be_being, topic))
-    links = [word for word in question.words if is_link(word)]
-    if pronoun in ("he", "she"):
-        other_sex = _FEMALE if pronoun == "he" else _MALE
-        contradicted = len(set(links)) == 1 and not (other_sex - {"him"}).isdisjoint(question.words)
-        if mirrored and personal and plural is not True and not contradicted:
-            return topic
-        return [link for link in _only_person(question, answer) if len(indices(link)) == 1]
-    if question.asks == "why":
-        return []
-    if pronoun == "it":
-        return (
-            topic
-            if mirrored
-            and not personal
-            and not plural
-            and content(said) & content(question.predicate) | ({"x"} if not question.subject else set())
-            else []
-        )
-    if pronoun == "they" and plural is False and is_link(topic[0]) and len(topic) == 1:
-        alone = (
-            len(set(links)) == 1
-            and _TOGETHER.isdisjoint(said)
-            and not any(can_be(w, "NNS") or may_be_being(w) for w in question.words)
-        )
-        return (
-            topic
-            if alone and mirrored and said[0] in AUXILIARIES and not is_noun(at(said, 1)) and at(said, 1) != "a"
-            else []
-        )
-    if pronoun == "they" and plural and (mirrored or all(link in topic for link in links)):
+def _he_or_she(question: Question, answer: Answer) -> Words:
+    topic, links = _topic(question), {word for word in question.words if is_link(word)}
+    personal = is_link(at(topic, len(topic) - 1)) or any(map(may_be_being, topic))
+    contradicted = len(links) == 1 and not _OTHER_SEX[answer.words[answer.start]].isdisjoint(question.words)
+    if personal and not is_plural(topic) and not contradicted and _mirrors(question, answer):
         return topic
-    if pronoun == "they" and "between" in topic:
-        return topic[topic.index("between") + 1 :]
-    return []
+    return _only_person(question, answer)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #32b62119
-def _link_object(question: Question, words: Words, verb: int) -> Words:
-    subject = words[verb - 1]
-    others = {word for word in question.words if is_link(word)} - {subject}
-    if (
-        question.subject != [subject]
-        or len(others) != 1
-        or not is_link(subject)
-        or any(map(may_be_being, question.words))
-    ):
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #7a8a6c82
+_TAKES_TWO = word_set("each another together both all and but themselves same")
+
+
+def _it(question: Question, answer: Answer) -> Words:
+    topic = _topic(question)
+    is_thing = is_plural(topic) is False and not is_link(topic[-1]) and not any(map(may_be_being, topic))
+    echoed = not question.subject or not content(answer.predicate).isdisjoint(content(question.predicate))
+    is_placed = question.asks == "where" and at(answer.predicate, 1) in PREPOSITIONS
+    return topic if is_thing and (echoed or is_placed) else []
+
+
+def _they(question: Question, answer: Answer) -> Words:
+    topic, said = _topic(question), answer.predicate
+    if "between" in topic:  # "the relationship between [0, 1]"
+        return topic[topic.index("between") + 1 :]
+    rest = [word for word in question.words if word not in topic]
+    others = any(is_link(word) or can_be(word, "NNS") for word in rest)
+    if is_plural(topic):
+        return topic if not others or _mirrors(question, answer) else []
+    alone = len(topic) == 1 and is_link(topic[0]) and not others and not any(map(may_be_being, rest))
+    is_noun_phrase = is_noun(at(said, 1)) or at(said, 1) == "a"  # "they are twins"
+    fits_one = said[0] in AUXILIARIES and not is_noun_phrase and _TAKES_TWO.isdisjoint(said)
+    return topic if alone and fits_one and _mirrors(question, answer) else []
+
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #73731e92
+def _link_object(question: Question, answer: Answer) -> Words:
+    words, subject = answer.words, answer.subject
+    if subject != question.subject or not is_link(subject[0]) or not _has_object(words):
         return words
-    other, i = others.pop(), verb
+    others = [word for word in question.words if word not in subject and (is_link(word) or may_be_being(word))]
+    if len(others) != 1 or len(indices(others[0])) != 1 or others[0] in words or others[0] not in question.complement:
+        return words
+    place = question.complement.index(others[0])
+    if at(question.complement, place + 1) == "'s" or not SUBORDINATORS.isdisjoint(question.complement[:place]):
+        return words
+    i = answer.verb or 0
     while at(words, i) in AUXILIARIES or at(words, i) in ("going", "about", "to", "not"):
         i += 1
     i += 1 + (at(words, i + 1) in PREPOSITIONS)
-    possessor = at(question.words, question.words.index(other) + 1) == "'s"
-    if i < len(words) and _is_object(words, i) and len(indices(other)) == 1 and other not in words and not possessor:
-        return [*words[:i], other, *words[i + 1 :]]
-    return words
+    return [*words[:i], others[0], *words[i + 1 :]] if i < len(words) and _is_object(words, i) else words
+
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #899e7afb
+def _antecedent(question: Question, answer: Answer) -> Words:
+    "What the first word of the answer's subject stands for, or nothing if that is in doubt."
+    pronoun = answer.words[answer.start]
+    if pronoun in ("he", "she"):
+        meant = _he_or_she(question, answer)
+    elif question.asks == "why":
+        return []
+    elif pronoun in ("his", "her"):
+        meant = [word for link in _only_person(question, answer) for word in (link, "'s")]
+    else:
+        return _they(question, answer) if pronoun == "they" else _it(question, answer) if pronoun == "it" else []
+    # Someone who is tagged later in the answer is most likely not the one that its pronoun means.
+    return [] if meant and is_link(meant[0]) and content(meant[:1]) & content(answer.words) else meant
 
 
 def resolve(question: Question, answer: Answer) -> Answer:
     "Replace the pronouns of an answer's main clause by what they stand for, where that is sure."
-    if answer.verb is None:
-        return answer
     words, start, verb = answer.words, answer.start, answer.verb
-    meant: Words = []
-    if words[start] in ("his", "her") and question.asks != "why":
-        meant = [word for link in _only_person(question, answer) if len(indices(link)) == 1 for word in (link, "'s")]
-    elif words[start] in ("he", "she", "they", "it") and at(words, start + 1) not in CONJUNCTIONS:
-        meant = _antecedent(question, answer)
-    # One who is tagged later in the answer is most likely somebody else.
-    if meant and meant != words[start : start + 1] and not (is_link(meant[0]) and content(meant[:1]) & content(words)):
+    if verb is None or at(words, start + 1) in CONJUNCTIONS:
+        return answer
+    if meant := _antecedent(question, answer):
         finite = agree(words[verb], meant) if words[start] == "they" else words[verb]
         words = [*words[:start], *meant, *words[start + 1 : verb], finite, *words[verb + 1 :]]
-        verb += len(meant) - 1
-    if question.asks != "why":
-        words = _link_object(question, words, verb)
-    return Answer(words, answer.verdict, start, verb)
+        answer = Answer(words, answer.verdict, start, verb + len(meant) - 1)
+    if question.asks != "why" and question.subject:
+        answer = Answer(_link_object(question, answer), answer.verdict, start, answer.verb)
+    return answer

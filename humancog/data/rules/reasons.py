@@ -5,18 +5,20 @@
 # %% auto #0
 __all__ = ['explain', 'name_cause']
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #19fd82f0
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #76b98f18
 from .answers import Answer
 from .circumstances import attach, repeats
-from .phrases import agree, content, is_plural, says
+from .clauses import content, says
+from .open_questions import respond
+from .phrases import agree, is_plural, noun_phrase_end, opens_phrase
 from .questions import Question
 from .tokens import at, is_link
 from humancog.data.rules.words import (
     AUXILIARIES,
-    DETERMINERS,
     PREPOSITIONS,
     SUBJECTS,
     SUBORDINATORS,
+    WH_WORDS,
     Words,
     can_be,
     is_adverb,
@@ -24,67 +26,77 @@ from humancog.data.rules.words import (
     is_verb,
 )
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #933ef17c
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #efef7133
 def _is_connective(words: Words, i: int) -> bool:
     word, following = words[i], at(words, i + 1)
     if word in ("so", "since", "as"):
-        return following in SUBJECTS or is_link(following) or following in ("that", "the", "his", "her", "their")
-    return (
-        word == "because"
-        or (word, following) in (("in", "order"), ("in", "case"), ("due", "to"))
-        or (word == "to" and is_verb(following, "VB"))
-    )
+        return opens_phrase(following) and following not in ("a", "an", "much", "many")
+    if word == "to":
+        return is_verb(following, "VB")
+    return word == "because" or (word, following) in (("in", "order"), ("in", "case"), ("due", "to"))
 
 
 def _after_echo(question: Question, answer: Answer) -> Words:
     "The reason, from its connective on, if the words before it only echo the question."
     words, subject = answer.words, answer.subject
-    i = next((i for i in range(answer.verb or len(words), len(words)) if _is_connective(words, i)), None)
-    if i is None or not (subject == question.subject or at(subject, 0) in SUBJECTS):
+    i = next((i for i in range(answer.verb or 0, len(words)) if _is_connective(words, i)), None)
+    if i is None:
         return []
-    echo, asked = content(words[:i]), content(question.words)
+    if words[:i] == question.predicate[-i:]:
+        return words[i:]
+    echo = content(words[:i])
+    same_subject = subject == question.subject or at(subject, 0) in SUBJECTS
     same_sign = ("not" in words[:i]) == ("not" in question.predicate)
-    substantial = (
-        not all(map(is_link, echo))
-        or words[i] == "because"
-        or words[i - 2 : i] in (["doing", "this"], ["doing", "that"])
-    )
-    return words[i:] if echo <= asked and same_sign and substantial else []
+    # "[0] is going | to swim" echoes nothing, although it adds nothing either.
+    is_echo = not all(map(is_link, echo)) or words[i] == "because" or words[i - 1] in ("this", "that")
+    return words[i:] if same_subject and same_sign and is_echo and echo <= content(question.words) else []
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #e11c7deb
-def _fragment(question: Question, words: Words) -> Words:
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #125e05bc
+def _after_fragment(question: Question, words: Words) -> Words:
     first = words[1] if is_adverb(words[0]) and words[0] != "so" and len(words) > 1 else words[0]
-    if first in ("so", "because", "due", "as") or first in PREPOSITIONS or first in SUBORDINATORS:
+    if first in ("so", "due") or first in PREPOSITIONS or first in SUBORDINATORS:
         return words
-    if first in DETERMINERS or is_link(first) or (is_noun(first) and not is_verb(first, "VB", "VBZ")):
+    if len(words) > 2 and can_be(words[-1], "VBZ") and can_be(words[-2], "NN") and noun_phrase_end(words) == len(words):
+        return ["because", *words]  # as a reason, "the hull leaks" is a sentence
+    if opens_phrase(first) or first in WH_WORDS or (is_noun(first) and not is_verb(first, "VB", "VBZ")):
         return ["because", "of", *words]
     if is_verb(first, "VB") and not can_be(first, "JJ"):
         return ["to", *words]
-    if is_plural(question.subject) is None:
+    if is_plural(subject := question.subject) is None:
         return []
-    if (can_be(first, "VBG", "VBN", "JJ") and at(words, 1) not in DETERMINERS) or can_be(first, "VBG"):
-        return ["because", *question.subject, agree("is", question.subject), *words]
-    return ["because", *question.subject, *words] if can_be(first, "VBZ", "VBD") or first in AUXILIARIES else []
+    if can_be(first, "VBG") or (can_be(first, "VBN", "JJ") and not opens_phrase(at(words, 1))):
+        is_thing = is_noun(at(words, 1)) and not can_be(first, "VBG")  # "bad weather"
+        return ["because", "of", *words] if is_thing else ["because", *subject, agree("is", subject), *words]
+    return ["because", *subject, *words] if can_be(first, "VBZ", "VBD") or first in AUXILIARIES else []
 
 
 def explain(question: Question, answer: Answer) -> Words | None:
     "State what the question takes for granted, and then the answer as its reason."
-    if not (answer.words and question.subject and question.predicate):
+    words = answer.words
+    if not (words and question.subject and question.predicate):
         return None
-    stated = attach(question.clause(), [question.preamble])
-    if _is_connective(answer.words, 0) or at(answer.words, 1) == "because":
-        reason = answer.words
+    stated = attach(question.clause(), question.preamble)
+    is_purpose = words[0] == "so" and at(words, 1) not in ("many", "much", "far")
+    if is_purpose or _is_connective(words, 0) or (is_adverb(words[0]) and at(words, 1) == "because"):
+        reason = words
     elif answer.verb is None:
-        reason = _fragment(question, answer.words)
+        reason = _after_fragment(question, words)
     elif not (reason := _after_echo(question, answer)):
-        if repeats(question, answer) and says(answer.words, question.words, share=1):
-            return answer.words
-        reason = [*([",", "since"] if "because" in answer.words or "because" in stated else ["because"]), *answer.words]
+        if says(words, question.words, share=1) and repeats(question, answer):
+            return words
+        reason = [",", "since", *words] if "because" in words or "because" in stated else ["because", *words]
     return [*stated, *reason] if reason else None
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #2fb1c9d5
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #3bdf6672
 def name_cause(question: Question, answer: Answer) -> Words | None:
     "Follow the answer with *which* and the effect that was asked about."
-    if question.subject or answer.verb is None or ";" in answer.words or says(answer.words, question.words, share=1):
-        return None
-    return attach([*answer.words, ",", "which", *question.clause()], [question.preamble])
+    words = answer.words
+    if (
+        question.subject
+        or answer.verb is None
+        or ";" in words
+        or words[0] == "it"
+        or says(words, question.words, share=1)
+    ):
+        return respond(question, answer)
+    return attach([*words, ",", "which", *question.clause()], question.preamble)

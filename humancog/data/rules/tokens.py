@@ -5,12 +5,24 @@
 # %% auto #0
 __all__ = ['Token', 'is_link', 'tag', 'indices', 'at', 'Short', 'split', 'join', 'readable']
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #6b32740c
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #b7a51ff9
 import re
 from collections.abc import Sequence
 from functools import cache
 
-from .words import AUXILIARIES, GENITIVES, SUBJECTS, WH_WORDS, Words, can_be, is_known, word_set
+from humancog.data.rules.words import (
+    ARTICLES,
+    AUXILIARIES,
+    FUNCTION_WORDS,
+    GENITIVES,
+    POSSESSIVES,
+    SUBJECTS,
+    WH_WORDS,
+    Words,
+    can_be,
+    is_known,
+    word_set,
+)
 
 # %% ../../../nbs/lib/data/rules/tokens.ipynb #b1e2d455
 Token = str | list[int]
@@ -36,7 +48,7 @@ def at(words: Words, i: int) -> str:
     "The word at position `i`, or an empty one beyond either end."
     return words[i] if 0 <= i < len(words) else ""
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #d2e5e4dd
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #0d43816f
 class Short(str):
     "A word that the text had contracted, spelt in full."
 
@@ -47,28 +59,32 @@ _NEGATED = {"won": "will", "can": "can", "shan": "shall", "ain": "is"}
 _PERFECTS = word_set("been got gotten had seen come become taken given")
 
 
+def _full_verb(clitic: str, rest: Words) -> str:
+    "The verb that a clitic stands for. *'s* and *'d* are forms of *have* before an active participle."
+    verb, i = _CLITICS.get(clitic, "is"), int(at(rest, 0) in ("just", "never", "already"))
+    has_object = at(rest, i + 1) in ARTICLES or at(rest, i + 1) in POSSESSIVES
+    perfect = at(rest, i) in _PERFECTS or (can_be(at(rest, i), "VBN") and has_object)
+    return {"is": "has", "would": "had"}.get(verb, verb) if perfect else verb
+
+
 def _expand(words: Words) -> Words:
     out: Words = []
     for i, word in enumerate(words):
-        host, following = at(out, len(out) - 1), at(words, i + 1)
+        host = at(out, len(out) - 1)
         if word[0] != "'":
             out.append(word)
         elif word == "'t":
             if (verb := _NEGATED.get(host, host.removesuffix("n"))) in AUXILIARIES:
                 out[-1:] = [verb, Short("not")]
-        elif word == "'" and host not in _HOSTS:
-            out += ["'s"] if is_link(host) else ["'"] * host.endswith("s")  # any other is a quotation mark
-        elif word == "'s" and host not in _HOSTS:
-            out.append(word)
-        else:
-            verb = _CLITICS.get(word, "is")
-            following = at(words, i + 2) if following in ("just", "never", "already") else following
-            transitive = can_be(following, "VBN") and at(words, i + 2) in ("a", "an", "the", "his", "her")
-            perfect = following in _PERFECTS or transitive
-            out.append(Short({"is": "has", "would": "had"}.get(verb, verb) if perfect else verb))
+        elif word not in GENITIVES or host in _HOSTS:
+            out.append(Short(_full_verb(word, words[i + 1 :])))
+        elif word == "'s" or is_link(host):
+            out.append("'s")
+        elif can_be(host, "NNS"):  # any other lone apostrophe is a quotation mark
+            out.append("'")
     return out
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #dd3357af
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #00cd5026
 _SPLIT_CLITIC = re.compile(r"\s*(n?)\s*'\s*(t|s|re|m|ve|ll|d|clock)\b", re.I)
 _NO_APOSTROPHE = re.compile(
     r"\b((?:is|are|was|were|does|do|did|has|have|would|could|should|ca|wo)n(?=t\b)"
@@ -77,19 +93,25 @@ _NO_APOSTROPHE = re.compile(
 )
 _SPLIT_HYPHEN = re.compile(r"(?<=\w) - (?!(?:he|she|it|they|even|but|because)\b)(?=\w)")
 _TOKEN = re.compile(
-    r"""\[\s*-?[0-9]+(?:\s*,\s*-?[0-9]+)*\s*\]  # a tag
-    | (?:[MmDd]rs?|[Mm]s)\s?\. | o'clock | \d+(?:[.,:]\d+)+ | \w+(?:-\w+)*
-    | '(?:t|s|re|m|ve|ll|d)\b | [.,;:!?'"()&$%/-]""",
-    re.X,
+    "|".join(
+        [
+            r"\[\s*-?[0-9]+(?:\s*,\s*-?[0-9]+)*\s*\]",  # a tag
+            *sorted(rf"{phrase}\b" for phrase in FUNCTION_WORDS if " " in phrase),
+            r"(?:mrs?|ms|dr) ?\.|o'clock|\d+(?:[.,:]\d+)+|\w+(?:-\w+)*",
+            r"""'(?:t|s|re|m|ve|ll|d)\b|[.,;:!?'"()&$%/-]""",
+        ]
+    ),
+    re.I,
 )
 
 
+@cache
 def _plain(word: str, opens_sentence: bool) -> str:
     if is_link(word):
         return tag([int(i) for i in word[1:-1].split(",")])
     lower = word.lower()
-    common = opens_sentence and (is_known(lower) or lower.removesuffix("n") in AUXILIARIES)
-    return lower if common or lower in SUBJECTS else word.replace(" ", "")
+    may_be_name = not is_known(lower) and can_be(lower, "NN") and lower.removesuffix("n") not in AUXILIARIES
+    return lower if lower in FUNCTION_WORDS or (opens_sentence and not may_be_name) else word.replace(" .", ".")
 
 
 def split(text: Sequence[Token] | str) -> Words:
@@ -102,10 +124,7 @@ def split(text: Sequence[Token] | str) -> Words:
     if " - " in text:
         text = _SPLIT_HYPHEN.sub("-", text)
     words = _TOKEN.findall(text.lower() if text.isupper() else text)
-    words = [
-        word if word.isalpha() and word.islower() else _plain(word, at(words, i - 1) in ".?!")
-        for i, word in enumerate(words)
-    ]
+    words = [_plain(word, previous in (".", "?", "!")) for previous, word in zip([".", *words], words)]
     return _expand(words) if "'" in text else words
 
 # %% ../../../nbs/lib/data/rules/tokens.ipynb #875d1130
