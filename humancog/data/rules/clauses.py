@@ -34,7 +34,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/clauses.ipynb #a4d2430f
+# %% ../../../nbs/lib/data/rules/clauses.ipynb #bd406be8
 _STAND_ALONE = PRONOUNS | DEMONSTRATIVES | {"one"}
 _AFTER_NOUNS = CONJUNCTIONS | RELATIVES | AUXILIARIES | {"", ",", "of"}
 
@@ -59,11 +59,8 @@ def _is_finite(words: Words, i: int) -> bool:
     tags = ("VB", "VBD") if can_be(subject, "NNS") or subject in PLURAL_QUANTIFIERS | {"them"} else ("VBZ", "VBD")
     ends_phrase = following in _AFTER_NOUNS or is_verb(following, *FINITE)
     is_only_verb = can_be(word, "VBZ", "VBD") and not can_be(word, "NN", "NNS", "VBN")
-    return (
-        is_verb(word, *tags)
-        or is_only_verb
-        or (can_be(word, *tags) and not ends_phrase and not can_be(subject, "VBG", "JJ"))
-    )
+    reads_as_verb = can_be(word, *tags) and not ends_phrase and not can_be(subject, "VBG", "JJ")
+    return is_verb(word, *tags) or is_only_verb or reads_as_verb
 
 # %% ../../../nbs/lib/data/rules/clauses.ipynb #a1fe9abc
 _ALSO_PREPOSITIONS = word_set("after before as since until")
@@ -100,13 +97,12 @@ def main_verb(words: Words) -> int | None:
             pending = max(pending - 1, 0)
     return None
 
-# %% ../../../nbs/lib/data/rules/clauses.ipynb #232ac7ec
+# %% ../../../nbs/lib/data/rules/clauses.ipynb #2dcecacd
 def _is_second_verb(between: Words, word: str, following: str) -> bool:
     "Whether `word`, after *and*, goes with the first verb and not with the words `between` them."
     only_particles = all(not kinds(other) or can_be(other, "RB") for other in between)
-    return (
-        can_be(word, "VB") and following != "of" and (is_verb(word, "VB") or opens_phrase(following) or only_particles)
-    )
+    is_likely = is_verb(word, "VB") or opens_phrase(following) or only_particles
+    return can_be(word, "VB") and following != "of" and is_likely
 
 
 def conjugate(aux: str, predicate: Words) -> Words:

@@ -25,7 +25,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/gaps.ipynb #835cd3e8
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #3244097e
 _FORMS_OF_DO = {"do": "VB", "doing": "VBG", "done": "VBN"}
 
 
@@ -37,13 +37,12 @@ def fill_action(question: Question, phrase: Words) -> Words | None:
     verb, rest = at(phrase, i), phrase[i + 1 :]
     if not question.subject:
         return None
-    if form and (
-        can_be(verb, form) or is_verb(verb, "VB", "VBG") or (can_be(verb, "VB") and opens_phrase(at(rest, 0)))
-    ):
+    acts = is_verb(verb, "VB", "VBG") or (can_be(verb, "VB") and opens_phrase(at(rest, 0)))
+    if form and (acts or can_be(verb, form)):
         lead = question.predicate[: len(question.predicate) - len(question.complement) - 1]
         action = [*phrase[:i], verb if can_be(verb, form) else inflect(verb, form), *rest]
         return [*question.subject, *conjugate(question.aux, [*lead, *action])]
-    if not form and question.complement[-1:] == ["do"] and can_be(verb, "VB"):  # "what does [0] want [1] to do"
+    if not form and question.complement[-1:] == ["do"] and can_be(verb, "VB"):  # "what does [0] expect [1] to do"
         return [*question.clause()[:-1], *phrase]
     if can_be(verb, "VBG") and question.aux in BE and (question.asks == "where" or verb == question.verb):
         return [*question.subject, question.aux, *phrase]
@@ -51,18 +50,16 @@ def fill_action(question: Question, phrase: Words) -> Words | None:
         return [*question.subject, *phrase]
     return None
 
-# %% ../../../nbs/lib/data/rules/gaps.ipynb #71e0842c
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #0d8725df
 _LINKING = word_set("feel look seem dress")
+_AFTER_STRANDED = (PLACES - {"out"}) | {"", "with", "from"}
 _MOVING = word_set("go head walk run drive travel take")
 
 
 def _gap(question: Question) -> int:
     words = question.predicate
     for i in reversed(range(len(words))):
-        following = at(words, i + 1)
-        if words[i] in PREPOSITIONS and (
-            not following or following in PLACES - {"out"} or following in ("with", "from")
-        ):
+        if words[i] in PREPOSITIONS and at(words, i + 1) in _AFTER_STRANDED:
             return i + 1
     if not question.verb and at(words, 0) in PREPOSITIONS and question.asks != "where":
         return 0
@@ -75,9 +72,8 @@ def _gap(question: Question) -> int:
 def _preposition(question: Question, stranded: str, phrase: Words) -> Words:
     "The preposition that the phrase needs before it: the question's, one that the question word implies, or none."
     first, nominal = phrase[0], noun_phrase_end(phrase) > 0
-    if first in ("so", "because") or (
-        first in PREPOSITIONS and (question.asks == "where" or first in (stranded, "to"))
-    ):
+    has_its_own = first in PREPOSITIONS and (question.asks == "where" or first in (stranded, "to"))
+    if has_its_own or first in ("so", "because"):
         return []
     if stranded:
         return [] if stranded == "like" and not nominal else [stranded]
@@ -108,14 +104,9 @@ def fill_gap(question: Question, phrase: Words) -> Words | None:
     before, after = question.predicate[:gap], question.predicate[gap:]
     stranded = before.pop() if at(before, gap - 1) in PREPOSITIONS else ""
     if question.verb == "do" and not stranded:  # "What does [0] do? A pilot."
-        return (
-            [*question.subject, agree("is", question.subject), *phrase]
-            if question.aux == "does" and phrase[0] in ("a", "an")
-            else None
-        )
+        is_trade = question.aux == "does" and phrase[0] in ("a", "an")
+        return [*question.subject, "is", *phrase] if is_trade else None
     if question.wh == ["how"] and phrase[0] in ARTICLES and at(phrase, 1) not in ("bit", "little"):
         return None
-    return [
-        *question.subject,
-        *conjugate(question.aux, [*before, *_preposition(question, stranded, phrase), *phrase, *after]),
-    ]
+    predicate = [*before, *_preposition(question, stranded, phrase), *phrase, *after]
+    return [*question.subject, *conjugate(question.aux, predicate)]

@@ -37,7 +37,7 @@ def object_name(label: str, plural: bool = False) -> str:
     *modifiers, noun = _NAMES.get(label, label).replace("[", "").split() or ["object"]
     return " ".join([*modifiers, (_PLURALS.get(noun) or inflect(noun, "NNS")) if plural else noun])
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #09127c84
+# %% ../../../nbs/lib/data/rules/objects.ipynb #8d81e2ce
 def _is_modifier(word: str) -> bool:
     return can_be(word, "JJ", "VBN") or (is_noun(word) and can_be(word, "NN") and not may_be_being(word))
 
@@ -61,7 +61,9 @@ def _with_names(before: Words, labels: list[str], is_other: bool) -> Words:
     first, *rest = [object_name(label, several or labels.count(label) > 1) for label in dict.fromkeys(labels)]
     if before[-1:] == first.lower().split()[-1:] and not can_be(before[-1], "VB", "VBZ"):
         before = before[:-1]  # "the table [5]"
-    if before[-2:] == ["there", "is"]:
+    if labels.count(labels[0]) > 1 and before[-1:] in (["a"], ["an"]):
+        before = [*before[:-1], "some"]
+    elif before[-2:] == ["there", "is"] and len(labels) == 1:
         before = [*before, "a"]
     elif not _is_begun(before):
         before = [*before, "the", "other"] if is_other else [*before, "the"]

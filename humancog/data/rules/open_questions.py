@@ -32,7 +32,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #96143a60
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #c855704b
 _LIGHT = word_set("do happen feel think go have say")
 _BREAKS = SUBORDINATORS | WH_WORDS | word_set(", ; that so but")
 
@@ -53,53 +53,41 @@ def _unsaid(words: Words, complement: Words) -> Words:
     return complement
 
 
+def _with_attitude(words: Words, thing: Words) -> Words:
+    "Add what a feeling or an opinion is about."
+    is_bare = _is_simple(words) and PREPOSITIONS.isdisjoint(words) and DETERMINERS.isdisjoint(words)
+    if is_bare and can_be(words[-1], "JJ", "VBN"):
+        return [*words, "about", *thing]
+    return attach(words, ["when", "it", "comes", "to", *thing])
+
+
 def _with_phrase(question: Question, words: Words) -> Words | None:
     "Add the prepositional phrase that followed the question's verb, if there is a good place for it."
     phrase, verb = _unsaid(words, question.complement), lemma(question.verb)
     if len(phrase) < 2 or phrase[0] not in PREPOSITIONS or not _is_simple(phrase):
         return None
-    preposition, thing = phrase[0], phrase[1:]
-    personal = is_link(thing[-1]) or may_be_being(thing[-1])
-    fits_last = _is_simple(words) and preposition not in words
+    preposition, *thing = phrase
+    is_person = is_link(thing[-1]) or may_be_being(thing[-1])
     is_attitude = verb in ("feel", "think") and preposition in ("about", "of", "toward", "towards")
-    if (
-        (is_attitude or (verb, preposition) == ("do", "with"))
-        and not personal
-        and "it" in words[2:]
-        and _is_simple(words)
-    ):
+    is_tool = (verb, preposition) == ("do", "with") and not is_person
+    if (is_attitude or is_tool) and not is_person and "it" in words[2:] and _is_simple(words):
         i = words.index("it", 2)
         return [*words[:i], *thing, *words[i + 1 :]]
     if is_attitude:
-        is_adjective = (
-            can_be(words[-1], "JJ", "VBN") and PREPOSITIONS.isdisjoint(words) and DETERMINERS.isdisjoint(words)
-        )
-        return (
-            [*words, "about", *thing]
-            if fits_last and is_adjective
-            else attach(words, ["when", "it", "comes", "to", *thing])
-        )
-    if verb in ("do", "happen", "feel") or question.asks == "where":
-        if preposition in PLACES or (preposition == "with" and not personal):
-            return attach(words, phrase)
-        return (
-            [*words, *phrase]
-            if preposition == "with" and fits_last and PRONOUNS.isdisjoint(words) and "her" not in words
-            else None
-        )
-    return [*words, *phrase] if fits_last and question.verb in words else None
+        return _with_attitude(words, thing)
+    if is_tool or (preposition in PLACES and (verb in ("do", "happen", "feel") or question.asks == "where")):
+        return attach(words, phrase)
+    is_company = (verb, preposition) == ("do", "with") and PRONOUNS.isdisjoint(words) and "her" not in words
+    fits_last = _is_simple(words) and preposition not in words
+    return [*words, *phrase] if fits_last and (is_company or (verb != "do" and question.verb in words)) else None
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #4f545ae5
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #0fd9f736
 def _keeps_subject(question: Question, words: Words) -> bool:
     subject = question.subject
     links = [word for word in subject if is_link(word)]
+    is_owned = bool(links) and (subject[0] == links[0] or subject[-1] == links[-1])
     # "[0]'s trade" and "the age of [0]" are answered without the noun.
-    is_attribute = (
-        question.asks == "what"
-        and not content(question.predicate)
-        and (is_link(at(subject, 0)) or is_link(at(subject, len(subject) - 1)))
-    )
-    return says(words, links if is_attribute else subject)
+    return says(words, links if is_owned and question.asks == "what" and not content(question.predicate) else subject)
 
 
 def _keeps_verb(question: Question, answer: Answer) -> bool:
@@ -127,7 +115,7 @@ def _complete(question: Question, answer: Answer, circumstances: list[Words]) ->
         return None
     return words if says(words, question.complement) else _with_phrase(question, words)
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #e2e6bc5b
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #e6ef62d8
 def _bare(question: Question, words: Words) -> Words:
     "The phrase that an answer such as *It is a whale* comes down to, if the question has a place for it."
     if words[0] not in ("it", "that") or at(words, 1) not in ("is", "was") or question.asks in ("where", "how", "when"):
@@ -142,9 +130,8 @@ def _bare(question: Question, words: Words) -> Words:
 
 def _is_speech(question: Question, words: Words) -> bool:
     speaks = lemma(question.verb) in ("say", "think", "tell", "ask", "yell", "shout") and question.asks == "what"
-    quoted = words[0] == words[-1] == '"' or (
-        not {"i", "me", "my", "you", "your"}.isdisjoint(words) and '"' not in words
-    )
+    is_personal = not {"i", "me", "my", "you", "your"}.isdisjoint(words) and '"' not in words
+    quoted = is_personal or words[0] == words[-1] == '"'
     reported = is_link(words[0]) or words[0] in ("he", "she", "they") or words[:2] == ["i", "think"]
     return speaks and quoted and not reported and bool(question.subject) and question.predicate[-1] not in PREPOSITIONS
 

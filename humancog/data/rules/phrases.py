@@ -107,13 +107,15 @@ def noun_phrase_end(words: Words, start: int = 0, verb_follows: bool = False) ->
         end = longer
     return end
 
-# %% ../../../nbs/lib/data/rules/phrases.ipynb #bc118e74
+# %% ../../../nbs/lib/data/rules/phrases.ipynb #cf270456
 RELATIVES = word_set("that who whom which where")
 
 
 def _modifier_end(words: Words, start: int, verb_follows: bool) -> int:
     "Where a prepositional phrase, participle or relative clause at `start` ends. It is `start` if there is none."
     word = words[start]
+    if word == "like" and not opens_phrase(at(words, start + 1)):  # "what is the sea like"
+        return start
     if word in PREPOSITIONS or (verb_follows and can_be(word, "VBG", "VBN")):
         i = start + 1
     elif word in RELATIVES or word in SUBJECTS or is_link(word):
@@ -132,12 +134,8 @@ def subject_end(words: Words, aux: str) -> int:
     "Where the subject ends in `words`, which follow the auxiliary of a question. It is 0 if there is none."
     copula = aux in BE
     end = shortest = noun_phrase_end(words, 0, verb_follows=not copula)
-    if (
-        not end
-        or words[0] in SUBJECTS
-        or words[0] == "there"
-        or (copula and is_link(words[0]) and is_link(words[end - 1]))
-    ):
+    is_named = end and is_link(words[0]) and is_link(words[end - 1])
+    if not end or words[0] in SUBJECTS or words[0] == "there" or (copula and is_named):
         return end
     wanted = ("VBG", "VBN", "JJ") if copula else ("VBN",) if aux in HAVE else ("VB",)
     while end < len(words):
@@ -151,7 +149,7 @@ def subject_end(words: Words, aux: str) -> int:
         end = longer
     return shortest
 
-# %% ../../../nbs/lib/data/rules/phrases.ipynb #b3db86a5
+# %% ../../../nbs/lib/data/rules/phrases.ipynb #0b7c7cb3
 _EITHER_NUMBER = word_set("couple family group team crowd audience staff crew band class sheep fish rest pair lot")
 _SINGULARS = {"are": "is", "were": "was", "do": "does", "have": "has"}
 _PLURALS = {singular: plural for plural, singular in _SINGULARS.items()}
@@ -162,11 +160,8 @@ def is_plural(subject: Words) -> bool | None:
     head = at(subject, len(subject) - 1)
     if len(subject) == 1 and (is_link(head) or head in SUBJECTS - {"i", "you"} or head in INDEFINITES):
         return head in ("we", "they") or len(indices(head)) > 1
-    if (
-        len(subject) < 2
-        or not {"of", "or", "not", "but"}.isdisjoint(subject)
-        or noun_phrase_end(subject) < len(subject)
-    ):
+    is_plain = {"of", "or", "not", "but"}.isdisjoint(subject) and noun_phrase_end(subject) == len(subject)
+    if len(subject) < 2 or not is_plain:
         return None
     owned = subject[max((i for i, word in enumerate(subject) if word in GENITIVES), default=0) :]
     if "and" in owned or sum(map(is_link, owned)) > 1:

@@ -64,16 +64,15 @@ def _mirrors(question: Question, answer: Answer) -> bool:
     speaks = asked in _SPEECH and not _SPEECH.isdisjoint(map(lemma, said[:4]))
     return speaks or (question.asks == "who" and not question.predicate)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #cf25f4b8
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d0506c80
 _OTHER_SEX = dict.fromkeys(["he", "his"], word_set("she her hers herself"))
 _OTHER_SEX |= dict.fromkeys(["she", "her"], word_set("he him his himself"))
 
 
 def _is_object(words: Words, i: int) -> bool:
     following = at(words, i + 1)
-    return words[i] == "him" or (
-        words[i] == "her" and not kinds(following) and following not in ("other", "very", "two")
-    )
+    owns = kinds(following) or following in ("other", "very", "two")
+    return words[i] == "him" or (words[i] == "her" and not owns)
 
 
 def _has_object(words: Words) -> bool:

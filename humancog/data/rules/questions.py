@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['NONE_OF', 'Question', 'parse_question']
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #df5ff469
-import re
+# %% ../../../nbs/lib/data/rules/questions.ipynb #d1132f13
 from dataclasses import dataclass, field
 
 from .clauses import conjugate, main_verb
+from .openings import find_question
 from .phrases import agree, noun_phrase_end, opens_phrase, skip_adverbs, subject_end
-from .slips import STATES
-from .tokens import at, is_link
+from .tokens import at
 from humancog.data.rules.words import (
     AUXILIARIES,
     BE,
@@ -22,7 +21,7 @@ from humancog.data.rules.words import (
     HAVE,
     MODALS,
     PREPOSITIONS,
-    SUBJECTS,
+    STATES,
     SUBORDINATORS,
     WH_WORDS,
     Words,
@@ -34,7 +33,6 @@ from humancog.data.rules.words import (
     kinds,
     lemma,
     may_be_being,
-    word_set,
 )
 
 # %% ../../../nbs/lib/data/rules/questions.ipynb #7e8bccb7
@@ -85,101 +83,6 @@ class Question:
         "Subject and predicate, in the order of a statement."
         return [*self.subject, *conjugate(self.aux, self.predicate)]
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #53ad237c
-_OPENINGS = [
-    (re.compile(rf"(?:{pattern})(?= |$)"), plain)
-    for pattern, plain in [
-        (r"how come|why is it that|for what (reason|purpose)|what is the reason( why| that|(?= \[\S+ [^']))", "why"),
-        (r"(\w+) (do|would|can) (you|we) (think|suppose|believe|guess|imagine)(?! (of|about) )( that)?", r"\1"),
-        (r"(do you (think|believe)|does it (look|seem|appear) (like|as if|as though))( that)?", "whether"),
-        (r"what (?:\w+ )?(is|was|might|could) (?:\w+ ){0,3}(?:through|on|in) (\S+) 's minds?", r"what \1 \2 thinking"),
-        (r"what is going through (\S+) 's heads?", r"what is \1 thinking"),
-        (r"(why|what|how|where|who) (exactly|else|on earth|\1)", r"\1"),
-        (r"what if", "what would happen if"),
-        (r"(can|could) you tell( me)?(?= (wh|how))|(and|so|but)( ,)?", ""),
-    ]
-]
-
-
-def _plainly(words: Words) -> Words:
-    if is_link(at(words, 2)) and words[1] in AUXILIARIES:  # by far the commonest opening, and none of the above
-        return words
-    text = " ".join(words)
-    for pattern, plain in _OPENINGS:
-        if match := pattern.match(text):
-            return [*match.expand(plain).split(), *words[len(match[0].split()) :]]
-    return words
-
-# %% ../../../nbs/lib/data/rules/questions.ipynb #b89eee96
-def _trim(words: Words) -> Words:
-    while words and words[-1] in ("?", ".", "!", ",", ";", ":"):
-        words = words[:-1]
-    return words
-
-
-def _is_inversion(words: Words, i: int) -> bool:
-    return at(words, i) in AUXILIARIES and opens_phrase(at(words, i + 1 + (at(words, i + 1) == "not")))
-
-
-def _is_wh(words: Words, i: int) -> bool:
-    word, following = words[i], at(words, i + 1)
-    if word == "when":
-        return following in AUXILIARIES
-    return word in WH_WORDS or word == "whether" or (word in PREPOSITIONS and following in WH_WORDS)
-
-
-def _start(words: Words) -> int | None:
-    "Where the question itself begins."
-    if words[0] in AUXILIARIES or _is_wh(words, 0):
-        return 0
-    inside = range(1, len(words))
-    marked = [
-        i for i in inside if words[i - 1] in (",", ".", ";", ":") and (_is_wh(words, i) or _is_inversion(words, i))
-    ]
-    unmarked = [i for i in inside if words[i] in WH_WORDS]
-    conditional = [
-        i for i in inside if words[0] in SUBORDINATORS and _is_inversion(words, i) and main_verb(words[:i]) is None
-    ]
-    return next(iter(marked or unmarked or conditional[-1:]), None)
-
-
-def _end(words: Words) -> int:
-    "Where a second question begins, as in *… or is he asleep* and *who is faster, [0] or [1]*."
-    if (
-        words[0] in ("who", "which")
-        and len(words) > 5
-        and words[-2] == "or"
-        and is_link(words[-3])
-        and is_link(words[-1])
-    ):
-        return len(words) - 3
-    for i, word in enumerate(words):
-        if word in ("?", "."):
-            return i
-        if word in CONJUNCTIONS:
-            j = i + 1 + (at(words, i + 1) in WH_WORDS)
-            subject = at(words, j + 1)
-            if (j == len(words) > i + 1) or (
-                at(words, j) in AUXILIARIES - HAVE and (subject in SUBJECTS or is_link(subject))
-            ):
-                return i
-    return len(words)
-
-
-_IN_WH_PHRASE = word_set("of one two many much other often likely soon")
-
-
-def _wh_end(words: Words) -> int:
-    "Where the wh-phrase ends, as in *what kind of boat* or *how old*."
-    if words[0] in AUXILIARIES:
-        return 0
-    end = 1 + (words[0] in PREPOSITIONS)
-    verbs = (i for i in range(end, len(words)) if words[i] in AUXILIARIES or is_verb(words[i], "VBZ", "VBD"))
-    extends = words[end - 1] in ("what", "which", "whose", "how") and (
-        kinds(at(words, end)) or at(words, end) in _IN_WH_PHRASE
-    )
-    return next(verbs, end) if extends else end
-
 # %% ../../../nbs/lib/data/rules/questions.ipynb #1084c7de
 NONE_OF = {"any": "no", "anyone": "no one", "anybody": "nobody", "anything": "nothing"}
 
@@ -205,7 +108,7 @@ def _is_modifier_only(subject: Words, rest: Words) -> bool:
     is_phrase = len(rest) > 1 and rest[0] in PREPOSITIONS - {"like"} and rest[-1] not in PREPOSITIONS
     return is_phrase and len(subject) > 1 and SUBORDINATORS.isdisjoint(rest)
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #dc4463c7
+# %% ../../../nbs/lib/data/rules/questions.ipynb #44965def
 def _uninverted(wh: Words, words: Words) -> Question | None:
     first = skip_adverbs(words, 0)
     opener = at(words, first)
@@ -213,7 +116,8 @@ def _uninverted(wh: Words, words: Words) -> Question | None:
     asks_subject = opener in AUXILIARIES or is_finite
     if (verb := first if asks_subject else main_verb(words)) is None:
         end = noun_phrase_end(words)
-        return Question([], wh, "is", words[:end], words[end:]) if 0 < end < len(words) and len(wh) < 2 else None
+        lacks_be = opens_phrase(at(words, 0)) and 0 < end < len(words) and len(wh) < 2
+        return Question([], wh, "is", words[:end], words[end:]) if lacks_be else None
     end = verb
     while end and is_adverb(words[end - 1]):
         end -= 1
@@ -223,7 +127,13 @@ def _uninverted(wh: Words, words: Words) -> Question | None:
     aux = "does" if can_be(word, "VBZ") else "did" if can_be(word, "VBD") else "do"
     return Question([], wh, aux, subject, [*adverbs, lemma(word), *rest])
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #6493e54f
+# %% ../../../nbs/lib/data/rules/questions.ipynb #56be1ffb
+def _is_bare_verb(word: str, following: str) -> bool:
+    takes_phrase = can_be(word, "VB") and following in ("at", "like") and not may_be_being(word)
+    is_likely = is_verb(word, "VB", "VBZ") or takes_phrase
+    return word in STATES or (is_likely and not can_be(word, "VBN", "JJ", "RB", "NNS"))
+
+
 def _reconciled(aux: str, predicate: Words) -> tuple[str, Words] | None:
     i = skip_adverbs(predicate, 0)
     before, verb, after = predicate[:i], at(predicate, i), predicate[i + 1 :]
@@ -231,10 +141,7 @@ def _reconciled(aux: str, predicate: Words) -> tuple[str, Words] | None:
         return None
     if verb in BE or verb in MODALS or verb in ("does", "did"):  # "why is [0] is …"
         return _reconciled(verb, [*before, *after])
-    acts = is_verb(verb, "VB", "VBZ") or (
-        can_be(verb, "VB") and after[:1] in (["at"], ["like"]) and not may_be_being(verb)
-    )
-    if (aux in BE and acts and not can_be(verb, "VBN", "JJ", "RB", "NNS")) or (aux in BE and verb in STATES):
+    if aux in BE and _is_bare_verb(verb, at(after, 0)):
         if lemma(verb) in STATES and after[:1] != ["at"]:
             return {"is": "does", "are": "do"}.get(aux, "did"), [*before, lemma(verb), *after]
         return aux, [*before, inflect(verb, "VBG"), *after]
@@ -249,16 +156,9 @@ def _reconciled(aux: str, predicate: Words) -> tuple[str, Words] | None:
 
 def parse_question(words: Words) -> Question | None:
     "Take a question apart, or return None if it cannot be read."
-    words = _plainly(_trim(words))
-    if len(words) < 2 or (start := _start(words)) is None:
+    if (found := find_question(words)) is None:
         return None
-    preamble, words = _trim(words[:start]), _plainly(words[start:]) if start else words
-    if not (words := _trim(words[: _end(words)])):
-        return None
-    end = _wh_end(words)
-    wh, rest = [word for word in words[:end] if word != "whether"], words[end:]
-    if not rest:  # "[0] is wet. Why?", or "[0] is holding what?"
-        preamble, rest = [], preamble
+    preamble, wh, rest = found
     parts = _inverted(wh, rest[0], rest[1:]) if at(rest, 0) in AUXILIARIES else _uninverted(wh, rest)
     if parts is None or not (parts.subject or (wh and parts.predicate)):
         return None

@@ -87,16 +87,11 @@ def explain(question: Question, answer: Answer) -> Words | None:
         reason = [",", "since", *words] if "because" in words or "because" in stated else ["because", *words]
     return [*stated, *reason] if reason else None
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #3bdf6672
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #20dd06ba
 def name_cause(question: Question, answer: Answer) -> Words | None:
     "Follow the answer with *which* and the effect that was asked about."
     words = answer.words
-    if (
-        question.subject
-        or answer.verb is None
-        or ";" in words
-        or words[0] == "it"
-        or says(words, question.words, share=1)
-    ):
+    is_one_event = answer.verb is not None and ";" not in words and words[0] != "it"
+    if question.subject or not is_one_event or says(words, question.words, share=1):
         return respond(question, answer)
     return attach([*words, ",", "which", *question.clause()], question.preamble)

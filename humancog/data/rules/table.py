@@ -84,13 +84,13 @@ _TEMPORAL = [
 ]
 # fmt: on
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #bc0f560f
+# %% ../../../nbs/lib/data/rules/table.ipynb #7aa03c3a
 # fmt: off
 _PRESENT = [
     Rule("mind", "mental", "", respond, "what how who which", _MIND,
          ("How does [0] feel about the voyage?", "She is thrilled."), "[0] is thrilled about the voyage."),
     Rule("relation", "social", "", respond, "what how who", _TIES,
-         ("What is [0]'s relationship to [1]?", "[0] is [1]'s deckhand."), "[0] is [1]'s deckhand."),
+         ("What is [0]'s relation to [1]?", "[0] is [1]'s deckhand."), "[0] is [1]'s deckhand."),
     Rule("role", "identity", "", respond, "what", _ROLE,
          ("What is [0]'s job on board?", "He is the navigator."), "[0] is the navigator."),
     Rule("where", "spatial", "", respond, "where", "",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Words', 'BE', 'DO', 'HAVE', 'MODALS', 'AUXILIARIES', 'ARTICLES', 'POSSESSIVES', 'DEMONSTRATIVES',
            'PLURAL_QUANTIFIERS', 'QUANTIFIERS', 'DETERMINERS', 'GENITIVES', 'SUBJECTS', 'INDEFINITES', 'PRONOUNS',
-           'PLACES', 'PREPOSITIONS', 'SUBORDINATORS', 'CONJUNCTIONS', 'WH_WORDS', 'ADVERBS', 'FUNCTION_WORDS',
+           'PLACES', 'PREPOSITIONS', 'SUBORDINATORS', 'CONJUNCTIONS', 'WH_WORDS', 'ADVERBS', 'FUNCTION_WORDS', 'STATES',
            'FEELINGS', 'word_set', 'Expressions', 'is_known', 'kinds', 'can_be', 'lemma', 'inflect', 'is_verb',
            'is_noun', 'is_adverb', 'may_be_being']
 
@@ -135,10 +135,11 @@ def inflect(word: str, tag: str) -> str:
     base = word if can_be(word, "VB") or tag == "NNS" else lemma(word)
     return "lied" if (base, tag) == ("lie", "VBD") else next(iter(getInflection(base, tag)), word)
 
-# %% ../../../nbs/lib/data/rules/words.ipynb #f453bdeb
-_USUALLY_VERBS = word_set("""be have do look seem appear feel want need love hate go come take get make keep hold wear
-    know think say tell see hear give put try use work stand sit run walk turn leave stay help play smile laugh cry
-    talk start stop fall mean show find carry move pull throw wait care hurt live""")
+# %% ../../../nbs/lib/data/rules/words.ipynb #1f96e3c6
+STATES = word_set("have seem appear look feel want need love know think")  # verbs that seldom take -ing
+_USUALLY_VERBS = STATES | word_set("""be do hate go come take get make keep hold wear say tell see hear give put try
+    use work stand sit run walk turn leave stay help play smile laugh cry talk start stop fall mean show find carry
+    move pull throw wait care hurt live""")
 
 
 @cache
