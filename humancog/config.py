@@ -87,11 +87,11 @@ def describe(name: str) -> str:
     "What the setting `name` means."
     return get_args(FIELDS[name].type)[-1].description
 
-# %% ../nbs/lib/config.ipynb #6c9a8c61
+# %% ../nbs/lib/config.ipynb #7f90168d
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PRESETS: dict[str, dict[str, Any]] = {
     "demo": {"detector": "given", "encoder": "timm/resnet18.a1_in1k", "bert": _MINILM, "depth": 3}
-    | {"steps": 400, "batch_tokens": 600, "lr": 3e-4},
+    | {"steps": 600, "batch_tokens": 500, "lr": 3e-4, "new_lr_factor": 3.0, "dropout": 0.0},
     "small": {"bert": _MINILM, "max_objects": 8, "steps": 700, "batch_tokens": 1000, "lr": 1e-4},
     "base": {"bert": "google-bert/bert-base-cased"},
     "large": {},

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #4f5b5c62
+# %% ../../nbs/lib/data/drawing.ipynb #ba0eeac7
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -43,7 +43,8 @@ def draw_boxes(
     scaled = [[max(value * scale, 0) for value in box[:4]] for box in boxes]
     for number, corners in enumerate(scaled):
         pen.rectangle(corners, outline=colour(number), width=3)
-    for number, (x, y, *_) in enumerate(scaled):  # after all outlines, so that none crosses a number
+    for number, (x, top, *_) in enumerate(scaled):  # after all outlines, so that none crosses a number
+        y = max(top - pen.textbbox((0, 0), "0", font)[3] - 3, 0)  # above the box, off the face
         *_, right, bottom = pen.textbbox((x + 4, y), str(first + number), font)
         pen.rectangle((x, y, right + 4, bottom + 3), colour(number))
         pen.text((x + 4, y), str(first + number), "white", font)
@@ -56,7 +57,7 @@ def _caption(words: Sequence[Word], width: int) -> Image.Image:
     x, y = 0.0, 2
     for word in words:
         text, fill = (f"PERSON{word}", colour(word)) if isinstance(word, int) else (" ".join(word.split()), "black")
-        x += font.getlength(" ") if placed and sentence(["a", text]) != f"a{text}" else 0
+        x += 4 if placed and sentence(["a", text]) != f"a{text}" else 0
         if x and x + font.getlength(text) > width - 4:
             x, y = 0, y + _LINE
         placed.append(((x + 2, y), text, fill))

@@ -17,8 +17,8 @@ def link_people(tokens: Sequence[str | list[int]], people: list[int]) -> tuple[W
     "Turn tags, which count all of a photo's objects, into links, which count only the `people` among them."
     return tuple([token if isinstance(token, str) else people.index(token[0]) for token in tokens])
 
-# %% ../../nbs/lib/data/postprocess.ipynb #d652e7ae
-_JOINERS = {"and", "or", "nor", ",", "&", "/"}
+# %% ../../nbs/lib/data/postprocess.ipynb #b4db03aa
+_JOINERS = {"and", "or", "nor", ",", "&", "/", "through", "thru", "-"}
 _OPENERS = {"if", "when", "after", "before", "once", "because", "since", "while", "as", "although", "unless", "until"}
 
 

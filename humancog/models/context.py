@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ContextBatch', 'Context']
 
-# %% ../../nbs/lib/models/context.ipynb #149564e6
+# %% ../../nbs/lib/models/context.ipynb #b178fe73
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +25,9 @@ from .head import Head, Links, classification_loss, collate_links
 from .packing import pack
 from .system import Batch, Output, System, register
 from .text import Text
-from .uniter import Sequences, UniterEncoder, collate_sequences
+from .uniter import Sequences, UniterEncoder, collate_sequences, meet_bert
 
-# %% ../../nbs/lib/models/context.ipynb #ea369c83
+# %% ../../nbs/lib/models/context.ipynb #de6a379c
 def _bert_config(cfg: Config) -> Any:
     "The transformers config of the BERT that `cfg` names, cut to `depth`."
     from transformers import AutoConfig
@@ -49,15 +49,7 @@ def _text(name: str, config: Any) -> Text:
 
     return Text(load(AutoTokenizer, name), config.max_position_embeddings)
 
-
-@torch.no_grad()
-def _meet_bert(encoder: UniterEncoder, examples: Sequence[Example]) -> None:
-    regions, some = encoder.img_embeddings, examples[:: max(len(examples) // 500, 1)]
-    regions.LayerNorm.load_state_dict(encoder.embeddings.LayerNorm.state_dict())
-    people = np.concatenate([example.scene.features()[: len(example.scene.people)] for example in some])
-    regions.img_linear.bias.copy_(-regions.img_linear.weight @ torch.from_numpy(people).float().mean(0))
-
-# %% ../../nbs/lib/models/context.ipynb #c7904dbb
+# %% ../../nbs/lib/models/context.ipynb #bc94e8d2
 @dataclass(frozen=True)
 class ContextBatch(Batch):
     "A batch with K links and N candidates."
@@ -121,7 +113,9 @@ class Context(System):
 
         bert = load_model(BertModel, cfg.bert, config=_bert_config(cfg), add_pooling_layer=False)
         system = cls(cfg, bert, _text(cfg.bert, bert.config), examples[0].scene.features().shape[1])
-        _meet_bert(system.uniter, examples)
+        scenes = [example.scene for example in examples[:: max(len(examples) // 500, 1)]]
+        features = np.concatenate([scene.features()[: len(scene.people)] for scene in scenes])
+        meet_bert(system.uniter, features, np.concatenate([scene.people for scene in scenes]))
         return system
 
     def save_assets(self, folder: Path) -> None:
