@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['resolve']
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #df925c47
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d7846917
 from .answers import Answer
 from .clauses import content
-from .phrases import agree, is_plural, noun_phrase_end, opens_phrase, skip_adverbs
+from .phrases import is_plural, noun_phrase_end, opens_phrase, skip_adverbs
 from .questions import Question
 from .tokens import at, indices, is_link
 from humancog.data.rules.words import (
@@ -21,15 +21,14 @@ from humancog.data.rules.words import (
     SUBORDINATORS,
     Words,
     can_be,
-    is_noun,
     kinds,
     lemma,
     may_be_being,
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #2a11349d
-_ATTITUDES = word_set("feel think like love hate dislike want find believe admire trust wish hope")
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #087780f2
+_ATTITUDES = word_set("feel think like love hate dislike want find believe admire trust wish hope wonder")
 _SPEECH = word_set("say tell ask talk speak explain discuss")
 
 
@@ -58,13 +57,15 @@ def _mirrors(question: Question, answer: Answer) -> bool:
     if asked == "do":  # whoever "was pushed" is not the doer
         return not (said[0] in BE and can_be(head, "VBN"))
     if asked in ("feel", "think", "react", "respond") and not opens_phrase(at(question.complement, 0)):
-        return lemma(head) in _ATTITUDES or head in FEELINGS or (said[0] in MODALS and question.aux in MODALS)
+        is_reaction = head in FEELINGS or (said[0] in MODALS and question.aux in MODALS)
+        is_opinion = asked == "think" and any(map(is_link, question.predicate))  # "he is upset" may be the thought
+        return lemma(head) in _ATTITUDES or (is_reaction and not is_opinion)
     if question.asks == "whether":
         return all(word in AUXILIARIES or word in ("not", "be") for word in said)
     speaks = asked in _SPEECH and not _SPEECH.isdisjoint(map(lemma, said[:4]))
     return speaks or (question.asks == "who" and not question.predicate)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d0506c80
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #bd810def
 _OTHER_SEX = dict.fromkeys(["he", "his"], word_set("she her hers herself"))
 _OTHER_SEX |= dict.fromkeys(["she", "her"], word_set("he him his himself"))
 
@@ -79,14 +80,24 @@ def _has_object(words: Words) -> bool:
     return ("him" in words or "her" in words) and any(_is_object(words, i) for i in range(len(words)))
 
 
+def _describes_object(question: Question, answer: Answer) -> bool:
+    "Whether the answer's subject may be the thing asked for, as in *What is [0] watching? He is a juggler*."
+    said = answer.predicate
+    asks_object = question.asks in ("what", "who") and lemma(question.verb) not in ("", "do", "feel", "happen", "come")
+    return asks_object and said[0] in BE and not can_be(at(said, skip_adverbs(said, 1)), "VBG")
+
+
 def _only_person(question: Question, answer: Answer) -> Words:
     "The link to the one person whom the answer's pronoun can mean, if there is such a one."
     asked, said = question.wh + question.words, answer.words
     links = list({word for word in asked if is_link(word)})
     if len(links) != 1 or len(indices(links[0])) != 1 or question.asks in ("who", "whose", "which"):
         return []
-    someone_else = any(map(may_be_being, asked)) or not _OTHER_SEX[said[answer.start]].isdisjoint(asked + said)
-    return [] if someone_else or _has_object(asked) or (question.asks == "why" and _has_object(said)) else links
+    is_role = question.aux in BE and question.subject == links and at(question.predicate, 0) in ("a", "an")
+    others = question.predicate[2:] if is_role else asked  # "is [0] a pilot" offers no second person
+    someone_else = any(map(may_be_being, others)) or not _OTHER_SEX[said[answer.start]].isdisjoint(asked + said)
+    has_object = _has_object(asked) or (question.asks == "why" and _has_object(said))
+    return [] if someone_else or has_object or _describes_object(question, answer) else links
 
 
 def _he_or_she(question: Question, answer: Answer) -> Words:
@@ -97,10 +108,7 @@ def _he_or_she(question: Question, answer: Answer) -> Words:
         return topic
     return _only_person(question, answer)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #7a8a6c82
-_TAKES_TWO = word_set("each another together both all and but themselves same")
-
-
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #f3a50d2e
 def _it(question: Question, answer: Answer) -> Words:
     topic = _topic(question)
     is_thing = is_plural(topic) is False and not is_link(topic[-1]) and not any(map(may_be_being, topic))
@@ -110,19 +118,14 @@ def _it(question: Question, answer: Answer) -> Words:
 
 
 def _they(question: Question, answer: Answer) -> Words:
-    topic, said = _topic(question), answer.predicate
+    topic = _topic(question)
     if "between" in topic:  # "the relationship between [0, 1]"
         return topic[topic.index("between") + 1 :]
-    rest = [word for word in question.words if word not in topic]
-    others = any(is_link(word) or can_be(word, "NNS") for word in rest)
-    if is_plural(topic):
-        return topic if not others or _mirrors(question, answer) else []
-    alone = len(topic) == 1 and is_link(topic[0]) and not others and not any(map(may_be_being, rest))
-    is_noun_phrase = is_noun(at(said, 1)) or at(said, 1) == "a"  # "they are twins"
-    fits_one = said[0] in AUXILIARIES and not is_noun_phrase and _TAKES_TWO.isdisjoint(said)
-    return topic if alone and fits_one and _mirrors(question, answer) else []
+    others = any(is_link(word) or can_be(word, "NNS") for word in question.words if word not in topic)
+    is_sure = _mirrors(question, answer) or not (others or _describes_object(question, answer))
+    return topic if is_plural(topic) and is_sure else []
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #73731e92
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #e2c6762b
 def _link_object(question: Question, answer: Answer) -> Words:
     words, subject = answer.words, answer.subject
     if subject != question.subject or not is_link(subject[0]) or not _has_object(words):
@@ -136,10 +139,10 @@ def _link_object(question: Question, answer: Answer) -> Words:
     i = answer.verb or 0
     while at(words, i) in AUXILIARIES or at(words, i) in ("going", "about", "to", "not"):
         i += 1
-    i += 1 + (at(words, i + 1) in PREPOSITIONS)
+    i += 1 + (at(words, i + 1) in ("at", "to", "with", "of", "for", "about", "by", "from"))
     return [*words[:i], others[0], *words[i + 1 :]] if i < len(words) and _is_object(words, i) else words
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #899e7afb
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #e3cc2243
 def _antecedent(question: Question, answer: Answer) -> Words:
     "What the first word of the answer's subject stands for, or nothing if that is in doubt."
     pronoun = answer.words[answer.start]
@@ -161,8 +164,7 @@ def resolve(question: Question, answer: Answer) -> Answer:
     if verb is None or at(words, start + 1) in CONJUNCTIONS:
         return answer
     if meant := _antecedent(question, answer):
-        finite = agree(words[verb], meant) if words[start] == "they" else words[verb]
-        words = [*words[:start], *meant, *words[start + 1 : verb], finite, *words[verb + 1 :]]
+        words = [*words[:start], *meant, *words[start + 1 :]]
         answer = Answer(words, answer.verdict, start, verb + len(meant) - 1)
     if question.asks != "why" and question.subject:
         answer = Answer(_link_object(question, answer), answer.verdict, start, answer.verb)
