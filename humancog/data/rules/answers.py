@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Answer', 'parse_answer']
 
-# %% ../../../nbs/lib/data/rules/answers.ipynb #789618b4
+# %% ../../../nbs/lib/data/rules/answers.ipynb #9f20369e
 from dataclasses import dataclass
 
 from .clauses import main_verb
@@ -15,6 +15,7 @@ from humancog.data.rules.words import (
     ARTICLES,
     AUXILIARIES,
     CONJUNCTIONS,
+    FEELINGS,
     PREPOSITIONS,
     SUBJECTS,
     SUBORDINATORS,
@@ -122,7 +123,7 @@ def _one_sentence(words: Words) -> Words:
         start = len(out) if word == ";" else start
     return out
 
-# %% ../../../nbs/lib/data/rules/answers.ipynb #c66f2f98
+# %% ../../../nbs/lib/data/rules/answers.ipynb #63c43135
 _AFTER_NAMES = CONJUNCTIONS | PREPOSITIONS | word_set("'s , who")
 
 
@@ -140,7 +141,8 @@ def _with_sound_verb(words: Words, start: int) -> Words:
     if verb in AUXILIARIES:
         return [*words[:i], agree(verb, subject), *words[i + 1 :]]
     lacks_be = (can_be(verb, "VBG") and len(words) > i + 1) or words[i : i + 2] == ["about", "to"]
-    if lacks_be and not is_named_thing and main_verb(words[start:]) is None:
+    is_feeling = verb in FEELINGS and at(words, i + 1) in ("", "about", "of", "with", "by", "at", "in", "to")
+    if not is_named_thing and (is_feeling or (lacks_be and main_verb(words[start:]) is None)):
         return [*words[:end], agree("is", subject), *words[end:]]
     is_present = is_verb(verb, "VB", "VBZ") and not can_be(verb, "VBD", "VBN")
     if is_present and (is_link(subject[-1]) or not is_noun(verb)) and (plural := is_plural(subject)) is not None:

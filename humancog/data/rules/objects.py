@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['object_name', 'name_objects']
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #523989ab
+# %% ../../../nbs/lib/data/rules/objects.ipynb #072a96b6
 from collections.abc import Sequence
 
 from ..files import InputError
@@ -15,6 +15,7 @@ from humancog.data.rules.words import (
     DETERMINERS,
     GENITIVES,
     PLURAL_QUANTIFIERS,
+    POSSESSIVES,
     PREPOSITIONS,
     Words,
     can_be,
@@ -22,6 +23,7 @@ from humancog.data.rules.words import (
     is_noun,
     kinds,
     may_be_being,
+    word_set,
 )
 
 # %% ../../../nbs/lib/data/rules/objects.ipynb #c2d73866
@@ -37,7 +39,10 @@ def object_name(label: str, plural: bool = False) -> str:
     *modifiers, noun = _NAMES.get(label, label).replace("[", "").split() or ["object"]
     return " ".join([*modifiers, (_PLURALS.get(noun) or inflect(noun, "NNS")) if plural else noun])
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #8d81e2ce
+# %% ../../../nbs/lib/data/rules/objects.ipynb #7f479a30
+_HEAPS = word_set("lot lots pair box pile stack bunch row set")
+
+
 def _is_modifier(word: str) -> bool:
     return can_be(word, "JJ", "VBN") or (is_noun(word) and can_be(word, "NN") and not may_be_being(word))
 
@@ -51,13 +56,14 @@ def _is_begun(before: Words) -> bool:
     if word == "that":  # "on that [4]", but "hopes that [4] is full"
         return previous in PREPOSITIONS or previous in AUXILIARIES or can_be(previous, "VBG")
     if word == "of":
-        return previous in ("kind", "type", "sort", "pair", "lot", "lots")
+        return previous in ("kind", "type", "sort") or previous in _HEAPS
     return word in GENITIVES or word in ("which", "whose") or (word in DETERMINERS and word != "all")
 
 
 def _with_names(before: Words, labels: list[str], is_other: bool) -> Words:
     "The words `before`, followed by the phrase for the things with these labels."
-    several = at(before, len(before) - 1) in PLURAL_QUANTIFIERS or before[-2:] in (["lot", "of"], ["lots", "of"])
+    last = at(before, len(before) - 1)
+    several = last in PLURAL_QUANTIFIERS or (last == "of" and at(before, len(before) - 2) in _HEAPS)
     first, *rest = [object_name(label, several or labels.count(label) > 1) for label in dict.fromkeys(labels)]
     if before[-1:] == first.lower().split()[-1:] and not can_be(before[-1], "VB", "VBZ"):
         before = before[:-1]  # "the table [5]"
@@ -81,7 +87,18 @@ def _gather(words: Words, start: int, objects: Sequence[str]) -> tuple[list[int]
         found, end = [*found, *more], end + gap + 1
     return found, end
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #e1962c82
+# %% ../../../nbs/lib/data/rules/objects.ipynb #78191b5f
+def _is_aside(before: Words, after: Words) -> bool:
+    "Whether the tag of a thing between these words stands in apposition."
+    comma = before[-1:] == [","]
+    determiner, noun = (at(before, len(before) - comma - back) for back in (2, 1))
+    is_named = (determiner == "the" or determiner in POSSESSIVES) and is_noun(noun)
+    if comma:
+        return is_named and at(after, 0) in ("", ".", "?") and "," not in before[:-1]
+    are_things = can_be(noun, "NNS") and not may_be_being(noun)  # but "hands the sailors [2]"
+    return is_named and are_things and at(after, 0) in PREPOSITIONS | {"", ".", "?"}
+
+# %% ../../../nbs/lib/data/rules/objects.ipynb #892aea56
 def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = ()) -> Words:
     "Replace each tag of a thing by its name, with the right article. `earlier` is the text that came before."
     tags = [indices(word) for word in (*earlier, *words) if word[0] == "["]
@@ -96,7 +113,10 @@ def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = 
     i = 0
     while i < len(words):
         found, end = _gather(words, i, objects) if is_link(words[i]) else ([], i + 1)
-        if labels := [objects[j] for j in found if objects[j] != "person"]:
+        labels = [objects[j] for j in found if objects[j] != "person"]
+        if labels and len(labels) == len(found) and _is_aside(out, words[end:]):
+            out = out[:-1] if out[-1] == "," else out
+        elif labels:
             persons = [j for j in found if objects[j] == "person"]
             is_other = len(found) == 1 and found[0] not in first_named[labels[0]]
             out = _with_names([*out, tag(persons), "and"] if persons else out, labels, is_other)

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['respell', 'mend']
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #886c32b4
+# %% ../../../nbs/lib/data/rules/slips.ipynb #07721cd3
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
+from .phrases import FINITE, opens_phrase
 from .tokens import at, is_link
 from humancog.data.rules.words import (
     ARTICLES,
@@ -17,11 +18,15 @@ from humancog.data.rules.words import (
     BE,
     CONJUNCTIONS,
     DETERMINERS,
+    DO,
     FUNCTION_WORDS,
+    GENITIVES,
     HAVE,
+    PLURAL_QUANTIFIERS,
     POSSESSIVES,
     PREPOSITIONS,
     STATES,
+    SUBORDINATORS,
     Words,
     can_be,
     inflect,
@@ -35,8 +40,9 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #793e2c11
+# %% ../../../nbs/lib/data/rules/slips.ipynb #10fa172c
 _RUN_TOGETHER = {"alot": "a lot", "eachother": "each other", "infront": "in front", "noone": "no one"}
+_COMMONEST = word_set("the and that this they their there with have what when from about")
 
 
 @cache
@@ -49,14 +55,15 @@ def respell(word: str) -> str:
     guesses |= {left + right[1:] for left, right in cuts if left[-1] == right[0]}
     if len(word) > 6:
         guesses |= {left + letter + right for left, right in cuts for letter in (left[-1], *"aeiou")}
+
     if len(word) > 8:
         guesses |= {left + letter + right for left, right in cuts for letter in "clnrst"}
         guesses |= {left + vowel + right[1:] for left, right in cuts if right[0] in "aeiou" for vowel in "aeiou"}
-    # Short words lie close together, so they are only ever changed into the commonest ones.
-    known = [guess for guess in guesses if (is_known(guess) if len(word) > 5 else guess in FUNCTION_WORDS)]
+
+    known = [guess for guess in guesses if (is_known(guess) if len(word) > 5 else guess in _COMMONEST)]
     return known[0] if len(known) == 1 else _RUN_TOGETHER.get(word, word)
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #cc77f89b
+# %% ../../../nbs/lib/data/rules/slips.ipynb #0a262943
 _Repair = Callable[[Words, int], None]
 _REPAIRS: dict[str, list[_Repair]] = defaultdict(list)
 _LINK = "["  # stands for any link
@@ -71,6 +78,10 @@ def _repairs(*triggers: str) -> Callable[[_Repair], _Repair]:
     return register
 
 
+def _is_person(word: str) -> bool:
+    return is_link(word) or word in ("he", "she", "they")
+
+
 def mend(words: Words) -> Words:
     "Correct misspellings, confused and doubled words, lost genitives and plainly wrong verb forms."
     words = [word if word in FUNCTION_WORDS else respell(word) for word in words]
@@ -81,22 +92,40 @@ def mend(words: Words) -> Words:
                 repair(words, i)
     return words
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #a825d1e0
-_CONFUSED = {  # typed: (meant, the next words that prove it)
-    "starring": ("staring", word_set("at down off into out so intently")),
-    "its": ("it is", word_set("a an the not too going raining time likely possible because his her")),
-    "their": ("they are", word_set("a an going not in on at trying about both")),
-    "his": ("he is", word_set("going trying not about")),
-    "the": ("they", word_set("are were have")),
-    "cause": ("because", word_set("he she they")),
-}
+# %% ../../../nbs/lib/data/rules/slips.ipynb #03c9ea4c
+def _confused(typed: str, meant: str, after: str = "", before: str = "") -> None:
+    "Read `typed` as `meant` where it comes after one of the words `after`, and before one of `before`."
+
+    @_repairs(typed)
+    def repair(words: Words, i: int) -> None:
+        previous, following = (_LINK if is_link(word) else word for word in (at(words, i - 1), at(words, i + 1)))
+        is_proved = (not after or previous in after.split()) and (not before or following in before.split())
+        if is_proved and previous not in ARTICLES and previous not in POSSESSIVES and previous != "of":
+            words[i : i + 1] = meant.split()
 
 
-@_repairs(*_CONFUSED)
-def _sound_alike(words: Words, i: int) -> None:
-    meant, proofs = _CONFUSED[words[i]]
-    if at(words, i + 1) in proofs and at(words, i - 1) not in ARTICLES | POSSESSIVES | {"of"}:
-        words[i : i + 1] = meant.split()
+_confused("its", "it is", before="a an the not too so going raining time likely possible because his her something")
+_confused("their", "they are", before="a an going not in on at trying about both")
+_confused("their", "there", before="is are was were")
+_confused("there", "their", before="own")
+_confused("the", "they", before="are were have")
+_confused("his", "is", after="[ he she", before="a an the going trying not about")
+_confused("his", "he is", before="going trying not about")
+_confused("our", "are", before="[")
+_confused("cause", "because", before="he she they")
+_confused("to", "too", after="is are was were few way", before="many much")
+_confused("of", "have", after="would could should must", before="been had gone done")
+_confused("form", "from", after="come comes came coming away")
+_confused("tough", "though", after="as even", before="[ he she it they")
+_confused("loose", "lose", after="to will would might", before="a the his her their")
+_confused("starring", "staring", before="at down off into out so intently")
+
+
+@_repairs("its")
+def _its_before_adjective(words: Words, i: int) -> None:
+    if can_be(at(words, i + 1), "JJ") and at(words, i + 2) in ("", ".", "out", "outside", "in", "to"):
+        is_subject = i == 0 or words[i - 1] in CONJUNCTIONS or words[i - 1] in SUBORDINATORS
+        words[i : i + 1] = ["it", "is"] if is_subject else ["its"]
 
 
 @_repairs("gon", "wan")
@@ -107,8 +136,18 @@ def _spoken_to(words: Words, i: int) -> None:
 
 @_repairs("then")
 def _then_for_than(words: Words, i: int) -> None:
-    if at(words, i - 1) in ("rather", "older", "younger", "taller", "shorter", "bigger", "smaller"):
+    start = max((j for j in range(i) if words[j] in BE), default=i)
+    said = words[start:i]  # "is more like a raft | then a boat"
+    compares = any(word in ("more", "less") or (word.endswith("er") and can_be(word, "JJ")) for word in said[1:3])
+    is_sequel = "if" in words or not {"and", ",", "than"}.isdisjoint(said) or can_be(at(said, 1), "VBG")
+    if at(words, i - 1) == "rather" or (compares and not is_sequel and at(words, i + 1) not in {"", ".", ",", "but"}):
         words[i] = "than"
+
+
+@_repairs("interesting", "disappointing", "exciting", "confusing", "surprising", "embarrassing", "frustrating")
+def _ing_for_ed(words: Words, i: int) -> None:
+    if at(words, i + 1) in ("in", "about", "by") and at(words, i - 1) in BE and _is_person(at(words, i - 2)):
+        words[i] = words[i].removesuffix("ing") + "ed"
 
 
 @_repairs("where")
@@ -116,7 +155,7 @@ def _where_for_were(words: Words, i: int) -> None:
     if can_be(at(words, i + 1), "VBG") and (at(words, i - 1) == "they" or (i == 1 and is_link(words[0]))):
         words[i] = "were"
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #1bae2a4b
+# %% ../../../nbs/lib/data/rules/slips.ipynb #00ceb23f
 def _a_or_an(article: str, noun: str) -> str:
     if noun.startswith(("u", "eu", "one", "h")):  # the letter does not tell the sound
         return "an" if noun.startswith(("umb", "up", "ug", "hour")) else "a" if noun.startswith("unif") else article
@@ -147,21 +186,50 @@ def _doubled(words: Words, i: int) -> None:
         del words[i]
 
 
-def _is_person(word: str) -> bool:
-    return is_link(word) or word in ("he", "she", "they")
+@_repairs("is", "was")
+def _role_without_article(words: Words, i: int) -> None:
+    role = at(words, i + 1)
+    is_noun_only = is_noun(role) and is_known(role) and not role.endswith(("nt", "ian", "ist", "ly", "male", "blonde"))
+    is_role = is_noun_only and can_be(role, "NN") and may_be_being(role)
+    if is_role and _is_person(at(words, i - 1)) and at(words, i + 2) in ("", ".", "in", "at", "who"):
+        words.insert(i + 1, _a_or_an("a", role))
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #dac2ed94
+# %% ../../../nbs/lib/data/rules/slips.ipynb #20ac2d73
+@_repairs("-", "thru", "to")
+def _range(words: Words, i: int) -> None:
+    first, following = at(words, i - 1), at(words, i + 2)
+    is_subject = not {"are", "were"}.isdisjoint([at(words, i - 2), following]) and following not in ("", "?")
+    is_range = is_subject if words[i] == "to" else following not in ("is", "was", "has")
+    if is_range and is_link(first) and is_link(at(words, i + 1)):
+        words[i] = "through"
+
+
+@_repairs("the", "his", "her", "their")
+def _apposition(words: Words, i: int) -> None:
+    if not may_be_being(at(words, i + 1)):
+        return
+    if is_link(at(words, i - 1)) and at(words, i - 2) in PREPOSITIONS and at(words, i + 2) == ".":
+        words.insert(i, ",")
+    elif is_link(at(words, i + 2)) and at(words, i - 1) in PREPOSITIONS and at(words, i + 3) == ".":
+        words.insert(i + 2, ",")
+
+# %% ../../../nbs/lib/data/rules/slips.ipynb #1979b8d1
 _OWNED = word_set("""face head hair eyes mouth neck shoulder shoulders arm arms hand hands lap leg legs feet mind
-    job role occupation profession relationship mood expression attention shirt house wife husband""")
+    job role occupation profession relationship mood expression attention shirt house wife husband sister brother mother
+    father daughter son""")
+_DAYS = word_set("today tonight tomorrow yesterday")
 
 
 @_repairs(_LINK, "someone")
 def _owner_without_genitive(words: Words, i: int) -> None:
-    before = at(words, i - 1)
-    if at(words, i + 1) in _OWNED and (before in BE or before in PREPOSITIONS or can_be(before, "VBG")):
+    before, owned = at(words, i - 1), at(words, i + 1)
+    is_owned = owned in _OWNED or (before in ("at", "on", "in") and is_noun(owned) and not can_be(owned, *FINITE))
+    if is_owned and (before in BE or before in PREPOSITIONS or can_be(before, "VBG")):
         following = at(words, i + 2)
         is_verb_here = following in DETERMINERS or is_link(following) or before in ("like", "watching")
-        is_idiom = following in ("of", "down") or at(words, i + 3) == words[i + 1]  # "face down", "arm in arm"
+        is_idiom = (
+            following in ("of", "down") or at(words, i + 3) == owned or owned in _DAYS
+        )  # "face down", "arm in arm"
         words[i + 1 : i + 1] = [] if is_verb_here or is_idiom else ["'s"]
 
 
@@ -169,15 +237,19 @@ def _owner_without_genitive(words: Words, i: int) -> None:
 def _genitive_on_verb(words: Words, i: int) -> None:
     if _is_person(at(words, i - 2)) and is_verb(words[i - 1], "VB"):
         words[i - 1 : i + 1] = [inflect(words[i - 1], "VBZ")]
+    elif can_be(at(words, i - 1), "VBG") and opens_phrase(at(words, i + 1)):
+        del words[i]
 
 
 @_repairs("a", "an")
 def _plural_for_genitive(words: Words, i: int) -> None:
-    owner = at(words, i + 1)
-    if can_be(owner, "NNS") and owner == f"{lemma(owner)}s" and may_be_being(owner) and is_noun(at(words, i + 2)):
-        words[i + 1 : i + 2] = [lemma(owner), "'s"]
+    for j in (i + 1, i + 2) if kinds(at(words, i + 1)) else ():
+        owner, owned = at(words, j), at(words, j + 1)
+        is_clause = j > i + 1 and (can_be(owner, "VBZ") or can_be(owned, "VB"))  # "a boat sailors love"
+        if owner == f"{lemma(owner)}s" and may_be_being(owner) and is_noun(owned) and not is_clause:
+            words[j : j + 1] = [lemma(owner), "'s"]
 
-# %% ../../../nbs/lib/data/rules/slips.ipynb #39bbddd5
+# %% ../../../nbs/lib/data/rules/slips.ipynb #a6f407dc
 @_repairs("he", "she", "they")
 def _verb_after_pronoun(words: Words, i: int) -> None:
     before, verb, plural = at(words, i - 1), at(words, i + 1), words[i] == "they"
@@ -199,7 +271,9 @@ def _verb_after_auxiliary(words: Words, i: int) -> None:
     aux, verb = words[i], at(words, j)
     if not kinds(verb) or not _is_person(at(words, i - 1)):
         return
-    if aux in HAVE and kinds(verb) == {"VBD"} and verb != "got":
+    if aux in ("has", "have") and can_be(verb, "VBG") and at(words, j + 1) in ARTICLES:
+        words[i] = "is" if aux == "has" else "are"
+    elif aux in HAVE and kinds(verb) == {"VBD"} and verb != "got":
         words[j] = inflect(verb, "VBN")
     elif aux in BE and is_verb(verb, "VB", "VBZ") and not can_be(verb, "VBN", "JJ") and i < 2:
         if can_be(verb, "VBZ") or verb in STATES - {"look", "feel", "think"}:
@@ -209,6 +283,21 @@ def _verb_after_auxiliary(words: Words, i: int) -> None:
             words[j] = inflect(verb, "VBG")
     elif aux in ("will", "would") and can_be(verb, "VBG", "VBZ") and not can_be(verb, "VB", "RB"):
         words[j : j + 1] = [inflect(verb, "VB")] if can_be(verb, "VBZ") else ["be", verb]
+
+
+@_repairs("there")
+def _there_are(words: Words, i: int) -> None:
+    j = i + 5 if words[i + 2 : i + 5] == ["a", "lot", "of"] else i + 2 + (at(words, i + 2) in PLURAL_QUANTIFIERS)
+    is_plural = can_be(at(words, j), "NNS") and not is_noun(at(words, j + 1)) and at(words, j + 1) not in GENITIVES
+    if at(words, i + 1) == "is" and is_plural and at(words, i - 1) not in PREPOSITIONS:
+        words[i + 1] = "are"
+
+
+@_repairs("not")
+def _verb_after_not(words: Words, i: int) -> None:
+    verb = at(words, i + 1)
+    if at(words, i - 1) in DO and _is_person(at(words, i - 2)) and is_verb(verb, "VBZ", "VBD"):
+        words[i + 1] = inflect(verb, "VB")
 
 
 @_repairs("about", "trying", "wants", "needs", "want", "need")

@@ -84,14 +84,15 @@ def _expand(words: Words) -> Words:
             out.append("'")
     return out
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #00cd5026
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #a3149e67
 _SPLIT_CLITIC = re.compile(r"\s*(n?)\s*'\s*(t|s|re|m|ve|ll|d|clock)\b", re.I)
 _NO_APOSTROPHE = re.compile(
     r"\b((?:is|are|was|were|does|do|did|has|have|would|could|should|ca|wo)n(?=t\b)"
     r"|(?:he|she|that|what|there)(?=s\b)|they(?=re\b))",
     re.I,
 )
-_SPLIT_HYPHEN = re.compile(r"(?<=\w) - (?!(?:he|she|it|they|even|but|because)\b)(?=\w)")
+_AFTER_DASH = "he|she|it|they|there|this|that|which|who|even|but|because|so|not|with|like (a|the)|maybe|possibly"
+_SPLIT_HYPHEN = re.compile(rf"(?<=\w) - (?!(?:{_AFTER_DASH})\b)(?=\w)")
 _TOKEN = re.compile(
     "|".join(
         [
@@ -127,10 +128,14 @@ def split(text: Sequence[Token] | str) -> Words:
     words = [_plain(word, previous in (".", "?", "!")) for previous, word in zip([".", *words], words)]
     return _expand(words) if "'" in text else words
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #875d1130
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #d92f7a22
 _SHORT_FORMS = {verb: clitic for clitic, verb in _CLITICS.items()} | {"has": "'s", "had": "'d"}
 _NEGATIVES = {verb: f"{verb}n't" for verb in AUXILIARIES - {"am", "may"}}
 _NEGATIVES |= {"will": "won't", "can": "can't", "shall": "shan't"}
+_PROPER = word_set("""I TV TVs DJ America American British English French German Germany Italian Spanish Mexican Russia
+    Russian Chinese Japan Japanese Indian Asian African Europe European England France London Paris Hollywood Nazi
+    Christian Catholic Jew Jewish Muslim Christmas Halloween Thanksgiving Easter Santa Claus""")
+_CAPITALS = {word.lower(): word for word in _PROPER}
 
 
 def join(words: Words) -> list[Token]:
@@ -149,7 +154,7 @@ def join(words: Words) -> list[Token]:
         elif word in GENITIVES and isinstance(last, str):
             out[-1] = last + word
         else:
-            out += ["I"] if word == "i" else word.split()
+            out += _CAPITALS.get(word, word).split()
     if out and isinstance(out[0], str):
         out[0] = out[0][0].upper() + out[0][1:]
     return [*out, "."]
