@@ -32,7 +32,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #c855704b
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #5120a3c9
 _LIGHT = word_set("do happen feel think go have say")
 _BREAKS = SUBORDINATORS | WH_WORDS | word_set(", ; that so but")
 
@@ -73,6 +73,8 @@ def _with_phrase(question: Question, words: Words) -> Words | None:
     if (is_attitude or is_tool) and not is_person and "it" in words[2:] and _is_simple(words):
         i = words.index("it", 2)
         return [*words[:i], *thing, *words[i + 1 :]]
+    if verb in ("react", "respond") and preposition == "to":
+        return attach(words, ["in", "response", *phrase])
     if is_attitude:
         return _with_attitude(words, thing)
     if is_tool or (preposition in PLACES and (verb in ("do", "happen", "feel") or question.asks == "where")):
@@ -81,7 +83,7 @@ def _with_phrase(question: Question, words: Words) -> Words | None:
     fits_last = _is_simple(words) and preposition not in words
     return [*words, *phrase] if fits_last and (is_company or (verb != "do" and question.verb in words)) else None
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #0fd9f736
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #7fafa3ce
 def _keeps_subject(question: Question, words: Words) -> bool:
     subject = question.subject
     links = [word for word in subject if is_link(word)]

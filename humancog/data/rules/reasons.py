@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['explain', 'name_cause']
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #76b98f18
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #bd04b3ae
+from itertools import pairwise
+
 from .answers import Answer
-from .circumstances import attach, repeats
+from .circumstances import attach, refer_back, repeats
 from .clauses import content, says
 from .open_questions import respond
 from .phrases import agree, is_plural, noun_phrase_end, opens_phrase
@@ -24,6 +26,7 @@ from humancog.data.rules.words import (
     is_adverb,
     is_noun,
     is_verb,
+    lemma,
 )
 
 # %% ../../../nbs/lib/data/rules/reasons.ipynb #efef7133
@@ -51,7 +54,7 @@ def _after_echo(question: Question, answer: Answer) -> Words:
     is_echo = not all(map(is_link, echo)) or words[i] == "because" or words[i - 1] in ("this", "that")
     return words[i:] if same_subject and same_sign and is_echo and echo <= content(question.words) else []
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #125e05bc
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #b3731ffc
 def _after_fragment(question: Question, words: Words) -> Words:
     first = words[1] if is_adverb(words[0]) and words[0] != "so" and len(words) > 1 else words[0]
     if first in ("so", "due") or first in PREPOSITIONS or first in SUBORDINATORS:
@@ -73,7 +76,8 @@ def _after_fragment(question: Question, words: Words) -> Words:
 def explain(question: Question, answer: Answer) -> Words | None:
     "State what the question takes for granted, and then the answer as its reason."
     words = answer.words
-    if not (words and question.subject and question.predicate):
+    is_misworded = question.predicate in (["do"], ["doing"], ["do", "next"])  # "why" typed for "what"
+    if is_misworded or not (words and question.subject and question.predicate):
         return None
     stated = attach(question.clause(), question.preamble)
     is_purpose = words[0] == "so" and at(words, 1) not in ("many", "much", "far")
@@ -84,14 +88,16 @@ def explain(question: Question, answer: Answer) -> Words | None:
     elif not (reason := _after_echo(question, answer)):
         if says(words, question.words, share=1) and repeats(question, answer):
             return words
-        reason = [",", "since", *words] if "because" in words or "because" in stated else ["because", *words]
+        connective = [",", "since"] if "because" in words or "because" in stated else ["because"]
+        reason = [*connective, *refer_back(stated, words)]
     return [*stated, *reason] if reason else None
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #20dd06ba
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #ff60a740
 def name_cause(question: Question, answer: Answer) -> Words | None:
     "Follow the answer with *which* and the effect that was asked about."
     words = answer.words
     is_one_event = answer.verb is not None and ";" not in words and words[0] != "it"
-    if question.subject or not is_one_event or says(words, question.words, share=1):
+    is_effect = any(following == "by" and lemma(word) == lemma(question.verb) for word, following in pairwise(words))
+    if question.subject or not is_one_event or is_effect or says(words, question.words, share=1):
         return respond(question, answer)
     return attach([*words, ",", "which", *question.clause()], question.preamble)
