@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RULES', 'PAPER_QUESTIONS', 'Rule', 'Rendering', 'to_statement']
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #41d5f106
+# %% ../../../nbs/lib/data/rules/table.ipynb #fbd86f65
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from typing import Any
 
 from .answers import Answer, parse_answer
 from .closed_questions import choose, confirm
+from .faults import is_broken
 from .objects import name_objects
 from .open_questions import respond
 from .pronouns import resolve
@@ -37,26 +38,30 @@ class Rule:
     example: tuple[str, str]  # a question and its answer, whose tags are all persons
     statement: str  # what the example becomes
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #99b6f7da
+# %% ../../../nbs/lib/data/rules/table.ipynb #84503395
 _OPEN = "what how where who which whose when"
-_SEEM = r"^why (might|would|could)|seems?|appears?|(do|does) .*looks?(?! at| down| up| away| over| back| to)"
+_SEEM = r"^why (might|would|could)|seems?|appears?|(do|does) (?!.*have).*looks?(?! at| down| up| away| over| back| to)"
 _CAUSE = (
     r"^what ((is|has|have|be|could|might|just) )*(ma[kd]|caus|prompt|motivat|bother|startl|scar)(e|es|ed|s|ing) \S+"
 )
 _PURPOSE = r"purpose|reason|motive|motivation|cause of"
 _IF = r"if|unless|suppose|supposing"
 _AFTER = r"will|next(?! to)|later|soon|afterwards?|(about|going|planning|likely) to(?! the| a )"
-_AFTER += r"|(would|might) .*(when|once|after)"
+_AFTER += r"|plans? to|(would|might) .*(when|once|after)"
 _BEFORE = r"before|previously|prior|earlier|ago|happened|(come|came|coming) from|^(\w+ )?(did|had)|^\w+ (was|were)"
 _BEFORE += r"|^(has|have)|(has|have) \S+ (just|been)"
 _MIND = r"feel(s|ings?)?|think(s|ing)?|minds?|mood|emotions?|thoughts?|opinion|attitude|react(ing|ion)?|want|hop(e|ing)"
-_MIND += rf"|intentions?|enjoy(ing)?|believe|agree|(do|does) \S+ (not )?(like|love|trust)|{'|'.join(sorted(FEELINGS))}"
-_TIES = r"relation(ship)?|related|know (each other|one another|\[\S+)|married|dating|friends?|couple|strangers"
-_ROLE = r"job|occupation|profession|role|for a living|for work|status|^what does \S+ do$"
+_MIND += r"|intentions?|goal|objective|expect|aware|notice|focused|enjoy(ing)?|believe|agree|care about"
+_MIND += rf"|(do|does) \S+ (not )?(like|love|trust)|{'|'.join(sorted(FEELINGS))}"
+_TIES = r"relation(ship)?|related|know (each other|one another|\[\S+(?! is| was))|married|dating|on a (\w+ )?date"
+_TIES += r"|(friends?|couple|strangers|family|siblings|mother|father|wife|husband)( of .*| with .*)?$|\[\S+ to \[\S+$"
+_ROLE = r"(?<!good )job|occupation|profession|role|for a living|for work|status|^what does \S+ do$"
+_ROLE += r"|^\w+ \w+ of (person|man|woman)|^(is|are) \[\S+ an? \w+( \w+)?$"
+_TIME = r"^(\w+ )?what (time|day|year|era|season|decade|century)"
 _PLACE = r"^\w+ (\w+ of )?(room|place|location|building|city|country|area)"
-_DOING = r"(\S+ ){3}do|happens|(?!\w*thing|morning|evening|wedding|building)\w{2,}ing"
+_DOING = r"(\S+ ){3}do|happens|(?!\w*thing|morning|evening|wedding|building|wearing)\w{2,}ing"
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #e6cc37c6
+# %% ../../../nbs/lib/data/rules/table.ipynb #eb07c0c9
 # fmt: off
 _CAUSAL = [
     Rule("why-seem", "causal", "inference", explain, "why", _SEEM,
@@ -81,16 +86,18 @@ _TEMPORAL = [
          ("What was [0] doing before the squall?", "He was dozing."), "Before the squall, [0] was dozing."),
     Rule("when", "temporal", "", respond, "when", "",
          ("When does [0] haul the nets?", "At dawn."), "[0] hauls the nets at dawn."),
+    Rule("what-time", "temporal", "", respond, "what", _TIME,
+         ("What season does [0] sail in?", "Summer."), "[0] sails in summer."),
 ]
 # fmt: on
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #7aa03c3a
+# %% ../../../nbs/lib/data/rules/table.ipynb #b99d54b3
 # fmt: off
 _PRESENT = [
     Rule("mind", "mental", "", respond, "what how who which", _MIND,
          ("How does [0] feel about the voyage?", "She is thrilled."), "[0] is thrilled about the voyage."),
     Rule("relation", "social", "", respond, "what how who", _TIES,
-         ("What is [0]'s relation to [1]?", "[0] is [1]'s deckhand."), "[0] is [1]'s deckhand."),
+         ("How are the two rowers related?", "They are twins."), "The two rowers are twins."),
     Rule("role", "identity", "", respond, "what", _ROLE,
          ("What is [0]'s job on board?", "He is the navigator."), "[0] is the navigator."),
     Rule("where", "spatial", "", respond, "where", "",
@@ -106,13 +113,13 @@ _PRESENT = [
 ]
 # fmt: on
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #2c1294cd
+# %% ../../../nbs/lib/data/rules/table.ipynb #0a2b1f80
 # fmt: off
 _CLOSED = [
     Rule("either-or", "attribute", "", choose, "whether", r"or(?! not)",
          ("Is [0] a guest or a steward?", "A steward."), "[0] is a steward."),
     Rule("whether-if", "temporal", "conditional", confirm, "whether", rf"{_IF}|^would",
-         ("Would [0] float if he fell in?", "No, he wouldn't."), "[0] would not float if he fell in."),
+         ("Would [0] float if he fell in?", "Of course not."), "[0] would not float if he fell in."),
     Rule("whether-after", "temporal", "after", confirm, "whether", _AFTER,
          ("Will [0] reach the buoy?", "Yes, she is nearly there."), "[0] will reach the buoy; [0] is nearly there."),
     Rule("whether-before", "temporal", "before", confirm, "whether", _BEFORE,
@@ -121,6 +128,8 @@ _CLOSED = [
          ("Does [0] trust [1]?", "Not really."), "[0] does not trust [1]."),
     Rule("whether-relation", "social", "", confirm, "whether", _TIES,
          ("Is [0] related to the skipper?", "She might be."), "[0] might be related to the skipper."),
+    Rule("whether-role", "identity", "", confirm, "whether", _ROLE,
+         ("Is [0] a harbour pilot?", "She may be."), "[0] may be a harbour pilot."),
     Rule("whether-activity", "activity", "", confirm, "whether", _DOING,
          ("Is [0] steering?", "No, [1] has the wheel."), "[0] is not steering; [1] has the wheel."),
     Rule("whether", "attribute", "", confirm, "whether", "",
@@ -131,7 +140,7 @@ _CLOSED = [
 RULES = (*_CAUSAL, *_TEMPORAL, *_PRESENT, *_CLOSED)
 PAPER_QUESTIONS = ("why", "what", "how", "where", "who", "which", "whose")
 
-# %% ../../../nbs/lib/data/rules/table.ipynb #ba1fd7b8
+# %% ../../../nbs/lib/data/rules/table.ipynb #37acc31d
 @dataclass(frozen=True)
 class Rendering:
     "A statement, with the rule that made it and its commonsense type."
@@ -171,5 +180,5 @@ def to_statement(
     said, text = resolve(asked, said), asked.text
     for cue, rule in _rules_for(asked.asks):
         if cue.search(text) and (words := rule.render(asked, said)):
-            return Rendering(join(words), rule.name, rule.type, rule.subtype)
+            return None if is_broken(words) else Rendering(join(words), rule.name, rule.type, rule.subtype)
     return None
