@@ -1,0 +1,81 @@
+"""A real JupyterLab in a real browser, for the tests of the widgets."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from playwright.sync_api import Page, expect, sync_playwright
+
+PATIENCE = 40  # seconds for any one thing to happen; only a failing test waits that long
+
+
+@contextmanager
+def chromium() -> Iterator[Page]:
+    "A page in the chromium on the PATH. Without one, the test is skipped."
+    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
+        pytest.skip("there is no chromium on the PATH")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        page = browser.new_page(viewport={"width": 1300, "height": 1000})
+        page.set_default_timeout(PATIENCE * 1000)
+        yield page
+
+
+def _address(server: subprocess.Popen[bytes], home: Path) -> str:
+    "Where the server listens, from the file that it writes once it has a port."
+    deadline = time.monotonic() + PATIENCE
+    while server.poll() is None and time.monotonic() < deadline:
+        for path in home.glob("jpserver-*.json"):
+            if (text := path.read_text()).endswith("}"):
+                return json.loads(text)["url"]
+        time.sleep(0.1)
+    pytest.fail("JupyterLab did not start; its log is in the captured output")
+
+
+@contextmanager
+def jupyterlab(project: Path, notebook: str) -> Iterator[Page]:
+    "A page with `notebook` open, in a JupyterLab on loopback that serves `project` and has none of the user's settings."
+    with chromium() as page, TemporaryDirectory() as home:
+        token = secrets.token_hex()
+        folders = "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"
+        options = [
+            *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
+            *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
+            "--LabApp.extension_manager=readonly",
+        ]
+        environment = os.environ | dict.fromkeys(folders, home) | {"JUPYTER_TOKEN": token}
+        with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=project, env=environment) as server:
+            try:
+                page.goto(f"{_address(server, Path(home))}lab/tree/{notebook}?token={token}")
+                yield page
+            finally:
+                server.terminate()  # it stops its kernels first
+
+
+_PANEL = "window.jupyterapp?.shell.currentWidget"
+
+
+def run_all(page: Page) -> None:
+    "Run every cell of the open notebook, and wait for the last."
+    kernel = f"{_PANEL}?.sessionContext?.session?.kernel"
+    page.wait_for_function(f"{kernel}?.connectionStatus === 'connected' && {kernel}.status === 'idle'")
+    page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+
+
+def restart_kernel(page: Page) -> None:
+    "Give the open notebook a new kernel."
+    page.evaluate(f"{_PANEL}.sessionContext.restartKernel()")
+
+
+def cell_types(page: Page) -> list[str]:
+    "The type of each cell of the open notebook, which JupyterLab's own keys would change."
+    return page.evaluate(f"[...{_PANEL}.content.model.cells].map((cell) => cell.type)")
