@@ -15,7 +15,9 @@ from tempfile import TemporaryDirectory
 import pytest
 from playwright.sync_api import Page, expect, sync_playwright
 
-PATIENCE = 40  # seconds for any one thing to happen; only a failing test waits that long
+from humancog.data.files import write_json
+
+PATIENCE = 90  # seconds for any one thing to happen; only a failing test waits that long
 
 
 @contextmanager
@@ -43,14 +45,16 @@ def _address(server: subprocess.Popen[bytes], home: Path) -> str:
 
 @contextmanager
 def jupyterlab(project: Path, notebook: str) -> Iterator[Page]:
-    "A page with `notebook` open, in a JupyterLab on loopback that serves `project` and has none of the user's settings."
+    "A page with `notebook` open, in a JupyterLab on loopback that serves `project`, with fresh settings."
     with chromium() as page, TemporaryDirectory() as home:
         token = secrets.token_hex()
         folders = "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"
+        # Or JupyterLab asks about its news, in a box that lies over the page.
+        settings = Path(home, "lab/user-settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings")
+        write_json(settings, {"fetchNews": "false", "checkForUpdates": False})
         options = [
             *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),
-            *("--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"),
-            "--LabApp.extension_manager=readonly",
+            "--LabApp.extension_manager=readonly",  # the default one asks PyPI for its packages
         ]
         environment = os.environ | dict.fromkeys(folders, home) | {"JUPYTER_TOKEN": token}
         with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=project, env=environment) as server:
@@ -65,7 +69,7 @@ _PANEL = "window.jupyterapp?.shell.currentWidget"
 
 
 def run_all(page: Page) -> None:
-    "Run every cell of the open notebook, and wait for the last."
+    "Run every cell of the open notebook, once its kernel is ready."
     kernel = f"{_PANEL}?.sessionContext?.session?.kernel"
     page.wait_for_function(f"{kernel}?.connectionStatus === 'connected' && {kernel}.status === 'idle'")
     page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")

@@ -46,7 +46,7 @@ def _question(sample: Sample, images: Path) -> dict[str, Any]:
         "colours": [colour(place) for place in range(len(shown.boxes))],
     }
 
-# %% ../../nbs/lib/analysis/reviewing.ipynb #86d01da7
+# %% ../../nbs/lib/analysis/reviewing.ipynb #345f1927
 _SCRIPT = """
 const GLANCE = 300;  // milliseconds for which a photo is shown before it can be answered
 const make = (tag, className, ...children) => {
@@ -125,7 +125,7 @@ function render({ model, el }) {
     const done = make("div", "done", `All ${view.total} ${view.split} statements are answered and saved. Thank you.`);
     root.replaceChildren(top, make("div", "problem", view.problem), ...(view.photo ? question() : end ? [done] : []),
       make("div", "hint", "Click a person or a button. To use the keys, click the statement first."),
-      make("div", "stalled", "The kernel has not replied. If it was restarted, run the notebook again."),
+      make("div", "stalled", "Waiting for the kernel. If it was restarted, run the notebook again."),
     );
   }
   async function show() {
@@ -159,25 +159,26 @@ function render({ model, el }) {
 export default { render };
 """
 
-# %% ../../nbs/lib/analysis/reviewing.ipynb #d26ceb4f
+# %% ../../nbs/lib/analysis/reviewing.ipynb #3c507767
 _STYLE = """
 .review {
-  display: grid; gap: 10px; max-width: 900px; padding: 12px; outline: none;
-  border: 2px solid var(--jp-border-color2, #ddd); border-radius: 8px; color: var(--jp-ui-font-color1, #222);
+  --ink: var(--jp-ui-font-color0, black); --paper: var(--jp-layout-color0, white);
+  position: relative; display: grid; gap: 10px; max-width: 900px; padding: 12px; outline: none;
+  border: 2px solid var(--jp-border-color2, #ddd); border-radius: 8px; color: var(--ink);
   font: 14px var(--jp-ui-font-family, sans-serif);
   &:focus { border-color: currentColor; }
   .row { display: flex; flex-wrap: wrap; align-items: center; gap: 6px; }
   .gap { flex: 1; }
   progress { accent-color: gray; }
   .statement { min-height: 3.2em; font-size: 18px; line-height: 1.6; overflow-wrap: anywhere; }
-  .name { padding: 1px 5px; border: 1px solid #888; border-radius: 4px; background: white; color: black; }
+  .name { padding: 1px 5px; border: 1px solid #888; border-radius: 4px; background: var(--paper); }
   .name { font-size: 0.85em; font-weight: 600; white-space: nowrap; }
-  .name.asked { background: black; color: white; }
+  .name.asked { background: var(--ink); color: var(--paper); }
   button { height: 32px; padding: 0 10px; border: 1px solid #888; border-radius: 5px; cursor: pointer; }
   button { background: none; color: inherit; font: inherit; }
   button:disabled { opacity: 0.35; cursor: default; }
   button.number { min-width: 34px; border: none; color: white; font-weight: 700; }
-  button.chosen { outline: 3px solid var(--jp-ui-font-color1, #222); outline-offset: 1px; }
+  button.chosen { outline: 3px solid var(--ink); outline-offset: 1px; }
   kbd { margin-left: 6px; opacity: 0.65; font: inherit; font-size: 12px; }
   .photo { position: relative; justify-self: center; isolation: isolate; }
   .photo img { display: block; max-width: 100%; max-height: 60vh; }
@@ -188,8 +189,9 @@ _STYLE = """
   .problem:empty { display: none; }
   .hint { opacity: 0.7; }
   &:focus .hint { visibility: hidden; }
-  .stalled { margin-top: -10px; height: 0; visibility: hidden; }
-  &[data-state="waiting"] .stalled { margin-top: 0; height: auto; visibility: visible; transition: all 0s 4s; }
+  .stalled { position: absolute; inset: 0; padding: 60px; background: var(--paper); font-size: 18px; }
+  .stalled { visibility: hidden; text-align: center; }
+  &[data-state="waiting"] .stalled { visibility: visible; transition: visibility 0s 4s; }
 }
 """
 

@@ -58,7 +58,7 @@ def review_order(samples: Iterable[Sample]) -> list[Sample]:
         order = [sample for pile in range(piles) for sample in order[pile::piles]]
     return order
 
-# %% ../../nbs/lib/data/reviews.ipynb #97f3e521
+# %% ../../nbs/lib/data/reviews.ipynb #4d85ec70
 FORMAT = 1
 Flag = Literal["ambiguous", "unreadable"]
 FLAGS: tuple[Flag, ...] = get_args(Flag)
@@ -69,7 +69,7 @@ class Answer(msgspec.Struct):
     "What one reviewer said of one sample: a line of their file."
 
     format: int
-    reviewer: str
+    reviewer: Annotated[str, msgspec.Meta(pattern=r"\S")]
     sample: str  # its `sample_key`
     annot_id: str  # for whoever reads the file
     verdict: Verdict
