@@ -97,7 +97,7 @@ def train(**settings: Any) -> Run:
     process.wait_for_everyone()
     return read_run(folder)
 
-# %% ../nbs/lib/jobs.ipynb #a255530c
+# %% ../nbs/lib/jobs.ipynb #8316df42
 def _apply(
     run: Run, samples: list[Sample], images: Path, settings: dict[str, Any]
 ) -> tuple[list[Example], list[Prediction]]:
@@ -147,7 +147,5 @@ def evaluate(run: str | Path | Run, split: str = "test", **settings: Any) -> Eva
     "Score a run on a split of `data`, or of the data that it was trained on."
     run = run if isinstance(run, Run) else read_run(run)
     data = _open(Config(**chosen(**settings))) if settings.get("data") else run.dataset(settings.get("images"))
-    if not data.splits.get(split):
-        raise InputError(f"There is no {split!r} split with samples in {data}. Choose one that has some.")
-    examples, made = _apply(run, data.splits[split], data.images, settings)
+    examples, made = _apply(run, data.split(split), data.images, settings)
     return Evaluation(data, split, made, score_predictions(data.splits[split], made), run.seen(examples))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Review', 'review_table']
 
-# %% ../../nbs/lib/analysis/reviewing.ipynb #f5cb0f7f
+# %% ../../nbs/lib/analysis/reviewing.ipynb #6386d0a8
 import base64
 import getpass
 import io
@@ -25,14 +25,13 @@ from ..data.photos import check_photos, fractions, inside, open_photo
 from humancog.data.reviews import (
     Verdict,
     blind,
-    left_to_right,
     read_verdicts,
     review_order,
     reviewer_id,
     sample_key,
     save_answer,
 )
-from ..data.sample import Sample
+from ..data.sample import Sample, left_to_right
 
 # %% ../../nbs/lib/analysis/reviewing.ipynb #6ad29af3
 def _question(sample: Sample, images: Path) -> dict[str, Any]:
@@ -195,7 +194,7 @@ _STYLE = """
 }
 """
 
-# %% ../../nbs/lib/analysis/reviewing.ipynb #3017bca8
+# %% ../../nbs/lib/analysis/reviewing.ipynb #a9bbabfa
 class Review(anywidget.AnyWidget):
     "A blind review of one split, which opens at the first statement that its reviewer has not answered."
 
@@ -209,11 +208,9 @@ class Review(anywidget.AnyWidget):
         reviews: Path,  # the folder of everyone's answers
         reviewer: str | None = None,  # without it, the login name
     ) -> None:
-        if not data.splits.get(split):
-            raise InputError(f"There is no {split!r} split with samples in {data}. Choose one that has some.")
         self._reviewer = getpass.getuser() if reviewer is None else str(reviewer)
         self._split, self._images, self._reviews, me = split, data.images, reviews, reviewer_id(self._reviewer)
-        self._samples = review_order({sample_key(sample): sample for sample in data.splits[split]}.values())
+        self._samples = review_order({sample_key(sample): sample for sample in data.split(split)}.values())
         self._verdicts = [said.get(me) for said in read_verdicts(reviews, self._samples)]
         check_photos(self._samples, data.images)
         super().__init__()

@@ -65,7 +65,7 @@ class Report(msgspec.Struct):
     statistics: Statistics
     format: int = FORMAT
 
-# %% ../../nbs/lib/data/dataset.ipynb #861939ba
+# %% ../../nbs/lib/data/dataset.ipynb #a02bb45b
 _BUILDING = ".building"
 
 
@@ -93,6 +93,12 @@ class Dataset:
     @property
     def title(self) -> str:
         return TITLES[self.report.source]
+
+    def split(self, name: str) -> list[Sample]:
+        "The samples of a split that a user has named."
+        if not self.splits.get(name):
+            raise InputError(f"There is no {name!r} split with samples in {self}. Choose one that has some.")
+        return self.splits[name]
 
     @cached_property
     def fingerprint(self) -> str:

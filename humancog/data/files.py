@@ -6,8 +6,9 @@
 __all__ = ['T', 'MAX_LINE', 'InputError', 'staged', 'write_bytes', 'write_json', 'json_lines', 'reading', 'read_json',
            'read_lines', 'digest', 'file_digest']
 
-# %% ../../nbs/lib/data/files.ipynb #bb153154
+# %% ../../nbs/lib/data/files.ipynb #d525d648
 import hashlib
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,7 @@ import msgspec
 class InputError(ValueError):
     "Bad input. The message says where, what is wrong, and what to do."
 
-# %% ../../nbs/lib/data/files.ipynb #f9da5634
+# %% ../../nbs/lib/data/files.ipynb #602b8f2c
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     "Yield a hidden path to fill with a file or folder, which becomes `path` if the block succeeds."
@@ -38,8 +39,10 @@ def staged(path: Path) -> Iterator[Path]:
 
 def write_bytes(path: Path, content: bytes) -> None:
     "Write a file, whole or not at all."
-    with staged(path) as draft:
-        draft.write_bytes(content)
+    with staged(path) as draft, draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # or a power cut could leave the renamed file empty
 
 
 def write_json(path: Path, value: object) -> None:

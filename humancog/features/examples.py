@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Example', 'to_examples']
 
-# %% ../../nbs/lib/features/examples.ipynb #d26fd3ab
+# %% ../../nbs/lib/features/examples.ipynb #664783bf
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..data.sample import Sample, Word
-from .scenes import Scene, left_to_right
+from ..data.sample import Sample, Word, left_to_right
+from .scenes import Scene
 
 # %% ../../nbs/lib/features/examples.ipynb #14a52977
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare', 'probabilities', 'link_accuracy', 'predictions']
 
-# %% ../../nbs/lib/training/inference.ipynb #5dfd5a11
+# %% ../../nbs/lib/training/inference.ipynb #67001f3e
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,10 +16,10 @@ from tqdm.auto import tqdm
 
 from ..config import Config
 from ..data.predictions import Prediction
-from ..data.sample import Sample
+from ..data.sample import Sample, left_to_right
 from ..features.examples import Example, to_examples
 from ..features.hardware import autocast, this_process
-from ..features.scenes import left_to_right, plain_scenes, with_features
+from ..features.scenes import plain_scenes, with_features
 from ..models.system import System, system_named
 from .batches import by_tokens, pass_budget
 
