@@ -18,7 +18,7 @@ from msgspec import Meta
 
 from .data.files import InputError
 
-# %% ../nbs/lib/config.ipynb #ebc55e61
+# %% ../nbs/lib/config.ipynb #c07d43cb
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
@@ -56,10 +56,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     bert: Annotated[str, _doc("The BERT that the Transformer starts from")] = "google-bert/bert-large-cased"
     depth: Annotated[Count, _doc("Keep only this many of its layers; 0 keeps all")] = 0
     dropout: Annotated[float, Meta(ge=0, lt=1), _doc("Dropout in the Transformer")] = 0.1
+    feature_dropout: Annotated[float, Meta(ge=0, lt=1), _doc("Dropout on the regions' features")] = 0.0
     # Context contrastive loss
     lam: Annotated[Weight, _doc("λ, the weight of the context contrastive loss")] = 1.0
     t1: Annotated[Share, _doc("T1: an object's IoU with its person must exceed this")] = 0.01
-    t2: Annotated[Share, _doc("T2: its IoU with anyone else must stay below this")] = 0.01
+    t2: Annotated[Share, _doc("T2: its IoU with anyone else must stay below this")] = 0.1
     tau: Annotated[float, Meta(gt=0, le=1e6), _doc("τ, the temperature")] = 20.0
     layer: Annotated[Positive, _doc("l: the loss reads the l-th layer from the last; 1 is the last")] = 3
     # Training
@@ -87,12 +88,13 @@ def describe(name: str) -> str:
     "What the setting `name` means."
     return get_args(FIELDS[name].type)[-1].description
 
-# %% ../nbs/lib/config.ipynb #7f90168d
+# %% ../nbs/lib/config.ipynb #2f10b77c
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 PRESETS: dict[str, dict[str, Any]] = {
     "demo": {"detector": "given", "encoder": "timm/resnet18.a1_in1k", "bert": _MINILM, "depth": 3}
     | {"steps": 600, "batch_tokens": 500, "lr": 3e-4, "new_lr_factor": 3.0, "dropout": 0.0},
-    "small": {"bert": _MINILM, "max_objects": 8, "steps": 700, "batch_tokens": 1000, "lr": 1e-4},
+    "small": {"bert": _MINILM, "max_objects": 8, "dropout": 0.2, "feature_dropout": 0.3, "tau": 5.0}
+    | {"steps": 400, "batch_tokens": 1400, "lr": 4e-5, "new_lr_factor": 25.0},
     "base": {"bert": "google-bert/bert-base-cased"},
     "large": {},
 }

@@ -49,7 +49,7 @@ def _text(name: str, config: Any) -> Text:
 
     return Text(load(AutoTokenizer, name), config.max_position_embeddings)
 
-# %% ../../nbs/lib/models/context.ipynb #bc94e8d2
+# %% ../../nbs/lib/models/context.ipynb #d20c134c
 @dataclass(frozen=True)
 class ContextBatch(Batch):
     "A batch with K links and N candidates."
@@ -69,7 +69,8 @@ class Context(System):
         super().__init__(cfg)
         self.text, self.config, self.place = text, bert.config, pack
         self.config.region_features = features
-        self.uniter, self.head = UniterEncoder(bert, features, cfg.dropout), Head(bert.config.hidden_size)
+        self.uniter = UniterEncoder(bert, features, cfg.dropout, cfg.feature_dropout)
+        self.head = Head(bert.config.hidden_size)
 
     def forward(self, batch: ContextBatch) -> Output:
         links, cfg = batch.links, self.cfg

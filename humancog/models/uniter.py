@@ -52,19 +52,22 @@ def collate_sequences(
     tensors = [torch.from_numpy(part) for part in (ids, places, rows, locations(np.concatenate(boxes)), where)]
     return Sequences(tensors[0], tensors[1], tensors[2], tensors[3], tensors[4], packing), starts
 
-# %% ../../nbs/lib/models/uniter.ipynb #d5070376
+# %% ../../nbs/lib/models/uniter.ipynb #cb0b7fdb
 class RegionEmbeddings(nn.Module):
     "LN(LN(W·feature) + LN(W·location) + type)."
 
-    def __init__(self, features: int, size: int) -> None:
+    def __init__(self, features: int, size: int, p: float) -> None:
         super().__init__()
+        self.p, self.centre = p, nn.Buffer(torch.zeros(features), persistent=False)  # what a dropped value becomes
         self.img_linear, self.pos_linear = nn.Linear(features, size), nn.Linear(7, size)
         self.img_layer_norm, self.pos_layer_norm, self.LayerNorm = (nn.LayerNorm(size, eps=1e-12) for _ in range(3))
         for linear in self.img_linear, self.pos_linear:
-            nn.init.normal_(linear.weight, std=0.02)
+            nn.init.normal_(linear.weight, std=0.006)  # LayerNorm follows, so small weights only make them learn sooner
             nn.init.zeros_(linear.bias)
 
     def forward(self, features: Tensor, locations: Tensor, kind: Tensor) -> Tensor:  # (R, D), (R, 7), (H,) -> (R, H)
+        if self.training and self.p:
+            features = self.centre + dropout(features - self.centre, self.p)
         seen, where = self.img_linear(features.float()), self.pos_linear(locations)
         return self.LayerNorm(self.img_layer_norm(seen.float()) + self.pos_layer_norm(where.float()) + kind)
 
@@ -72,10 +75,10 @@ class RegionEmbeddings(nn.Module):
 class UniterEncoder(nn.Module):
     "A BERT that also takes regions."
 
-    def __init__(self, bert: Any, features: int, p: float) -> None:
+    def __init__(self, bert: Any, features: int, p: float, feature_p: float = 0.0) -> None:
         super().__init__()
         self.embeddings, self.encoder = bert.embeddings, Transformer(bert.encoder.layer, p)
-        self.img_embeddings = RegionEmbeddings(features, bert.config.hidden_size)
+        self.img_embeddings = RegionEmbeddings(features, bert.config.hidden_size, feature_p)
 
     def forward(self, batch: Sequences, wanted: Tensor | None = None) -> list[Tensor]:
         "Each layer's output, (slots, H); of the last layer, only the `wanted` slots if they are given."
@@ -88,13 +91,14 @@ class UniterEncoder(nn.Module):
         x = tokens.new_zeros(batch.packing.owners.numel(), tokens.shape[1]).index_copy(0, batch.slots, tokens)
         return self.encoder(x.unflatten(0, batch.packing.owners.shape), batch.packing, wanted)
 
-# %% ../../nbs/lib/models/uniter.ipynb #9e24f919
+# %% ../../nbs/lib/models/uniter.ipynb #a58b5036
 @torch.no_grad()
 def meet_bert(encoder: UniterEncoder, features: np.ndarray, boxes: np.ndarray) -> None:  # (N, D), (N, 4)
     "Fit the starting weights of the region side to the BERT, and to these candidates."
     regions, attention = encoder.img_embeddings, encoder.encoder.layer[0].get_submodule("attention.self").state_dict()
     regions.LayerNorm.load_state_dict(encoder.embeddings.LayerNorm.state_dict())
-    regions.img_linear.bias.copy_(-regions.img_linear.weight @ torch.from_numpy(features).float().mean(0))
+    regions.centre.copy_(torch.from_numpy(features).float().mean(0))
+    regions.img_linear.bias.copy_(-regions.img_linear.weight @ regions.centre)
 
     query, key = (attention[f"{name}.weight"] * regions.LayerNorm.weight for name in ("query", "key"))
     alike = 0.4 * torch.linalg.eigh(query.T @ key + key.T @ query).eigenvectors.flip(1)  # (H, H) strongest first
