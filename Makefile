@@ -6,7 +6,7 @@ READY := .venv/.ready
 .PHONY: demo setup lab export lint test test-full benchmark
 
 demo: setup ## Train and evaluate the paper's model on the drawn demo
-	$(BIN)/papermill nbs/train.ipynb out.ipynb --log-output --no-progress-bar --log-level ERROR --stdout-file /dev/stdout < /dev/null
+	$(BIN)/papermill nbs/train.ipynb out.ipynb --no-progress-bar --log-level ERROR --stdout-file /dev/stdout --stderr-file /dev/stderr < /dev/null
 	@echo "The curves and predictions are in out.ipynb: make lab"
 
 setup: $(READY)

@@ -28,7 +28,7 @@ from ..training.batches import Steps
 from ..training.inference import prepare
 from ..training.loop import Trainer
 
-# %% ../../nbs/lib/benchmark/training.ipynb #30d2dfb6
+# %% ../../nbs/lib/benchmark/training.ipynb #d14286f8
 def _padded(lengths: Sequence[int]) -> tuple[Packing, list[int]]:
     filled = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
     return Packing(filled.long() - 1), [row * max(lengths) for row in range(len(lengths))]
@@ -36,7 +36,7 @@ def _padded(lengths: Sequence[int]) -> tuple[Packing, list[int]]:
 
 class _PlainTransformer(Transformer):
     def forward(self, x: Tensor, packing: Packing, wanted: Tensor | None = None) -> list[Tensor]:
-        mask, outputs = (packing.owners >= 0)[:, None, None], []
+        x, mask, outputs = x.unflatten(0, packing.owners.shape), (packing.owners >= 0)[:, None, None], []
         for layer in self.layer:
             x = layer(x, mask)
             outputs.append(x.flatten(0, 1))

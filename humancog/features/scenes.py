@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['overlaps', 'found_again', 'Scene', 'plain_scenes', 'pinned', 'store_folder', 'wanted', 'with_features']
 
-# %% ../../nbs/lib/features/scenes.ipynb #ad9d7c00
+# %% ../../nbs/lib/features/scenes.ipynb #d22972f6
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -91,7 +92,7 @@ def plain_scenes(samples: Sequence[Sample], images: Path) -> list[Scene]:
 
     return [scene(s.img_fn, s.metadata_fn, tuple(sorted(box[:4] for box in s.boxes))) for s in samples]
 
-# %% ../../nbs/lib/features/scenes.ipynb #e3026c20
+# %% ../../nbs/lib/features/scenes.ipynb #1e78187c
 _RECIPE = 1  # raise it with any change that alters the features
 
 
@@ -135,6 +136,8 @@ def _extract(tasks: list[Task], done: set[str], cfg: Config) -> None:
         bar = tqdm(
             desc="Extracting", total=len(todo), unit="photo", disable=not process.is_main_process, smoothing=0.05
         )
+        if process.is_main_process:
+            bar.write(f"Extracting the features of {len(todo):,} photos", sys.stderr)  # for logs, where no bar shows
         with bar, StoreWriter(store_folder(cfg)) as writer:
             for photos, entries in Extractor(cfg, process.device)(todo):
                 for key, regions in entries.items():

@@ -24,28 +24,38 @@ def dropout(x: Tensor, p: float) -> Tensor:
     keep = draws[: x.numel()].view(x.shape) >= round(p * 2**16) - 2**15
     return x * keep.view(torch.uint8).to(x.dtype).div_(1 - p)
 
-# %% ../../nbs/lib/models/transformer.ipynb #98a57755
+# %% ../../nbs/lib/models/transformer.ipynb #4ea963f3
 def _attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, p: float) -> Tensor:  # (rows, heads, width, size) each
     if p == 0 or q.is_cuda:
         return F.scaled_dot_product_attention(q, k, v, bias, p)
     return dropout(((q * q.shape[-1] ** -0.5) @ k.mT).add_(bias).softmax(-1), p) @ v  # no fused kernel has dropout here
 
 
+def _take(x: Tensor, rows: Tensor | None) -> Tensor:
+    return x if rows is None else x.index_select(0, rows)
+
+
+def _spread(x: Tensor, rows: Tensor | None, count: int) -> Tensor:
+    return x if rows is None else x.new_zeros(count, x.shape[1]).index_copy_(0, rows, x)
+
+
 def run_layer(
     layer: Any,  # one of transformers' BertLayers
-    x: Tensor,  # (rows, width, H)
+    x: Tensor,  # (N, H) every slot, or the `filled` ones
     bias: Tensor,  # (rows, 1, width, width) 0 where attention is allowed, else -inf
     p: float,  # dropout
-    wanted: Tensor | None = None,  # (N,) slots
-) -> Tensor:  # (rows, width, H), or (N, H) for the `wanted` slots
+    filled: Tensor | None = None,  # (N,) slots
+    wanted: Tensor | None = None,  # rows of `x`
+) -> Tensor:  # like `x`, or its `wanted` rows
     "One layer of BERT."
     heads, mix, out = layer.attention.self, layer.attention.output, layer.output
     parts = heads.query, heads.key, heads.value
     qkv = F.linear(x, torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
-    q, k, v = (part.transpose(1, 2) for part in qkv.unflatten(-1, (3, heads.num_attention_heads, -1)).unbind(2))
-    attended = _attention(q, k, v, bias.to(q.dtype), p).transpose(1, 2).flatten(2)
-    if wanted is not None:
-        x, attended = x.flatten(0, 1).index_select(0, wanted), attended.flatten(0, 1).index_select(0, wanted)
+    rows, _, width, _ = bias.shape
+    qkv = _spread(qkv, filled, rows * width).view(rows, width, 3, heads.num_attention_heads, -1)
+    q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))
+    attended = _take(_attention(q, k, v, bias.to(q.dtype), p).transpose(1, 2).reshape(rows * width, -1), filled)
+    x, attended = _take(x, wanted), _take(attended, wanted)
     x = mix.LayerNorm(x + dropout(mix.dense(attended), p))
     return out.LayerNorm(x + dropout(out.dense(layer.intermediate(x)), p))
 
@@ -56,25 +66,31 @@ class Transformer(nn.Module):
     def __init__(self, layers: nn.ModuleList, p: float) -> None:
         super().__init__()
         self.layer, self.p = layers, p
+        self.skip_padding = True  # on a CPU, where a wasted product costs more than moving the tokens
         self.run: Callable[..., Tensor] = run_layer
 
     def compile_layers(self) -> None:
         "Compile one layer, which then serves for all: far quicker than compiling the stack."
         compiled = torch.compile(run_layer)
 
-        def run(layer: nn.Module, x: Tensor, bias: Tensor, p: float) -> Tensor:
+        def run(layer: nn.Module, x: Tensor, bias: Tensor, p: float, filled: Tensor | None) -> Tensor:
             if not self.training:
-                return run_layer(layer, x, bias, p)
+                return run_layer(layer, x, bias, p, filled)
             for tensor in x, bias:
                 torch._dynamo.maybe_mark_dynamic(tensor, 0)  # the number of rows varies a little from step to step
-            return compiled(layer, x, bias, p)
+            return compiled(layer, x, bias, p, filled)
 
-        self.run = run
+        self.run, self.skip_padding = run, False
 
     def forward(self, x: Tensor, packing: Packing, wanted: Tensor | None = None) -> list[Tensor]:
-        "Each layer's output, (slots, H); of the last layer, only the `wanted` slots if they are given."
+        "From (slots, H), each layer's output; of the last layer, only the `wanted` slots if they are given."
         bias, p, outputs = torch.where(packing.mask(), 0.0, -torch.inf), self.p if self.training else 0.0, []
+        slots, filled = len(x), None
+        if self.skip_padding and not x.is_cuda:
+            filled = (packing.owners.flatten() >= 0).nonzero()[:, 0]
+            x, wanted = _take(x, filled), None if wanted is None else torch.searchsorted(filled, wanted)
         for layer in self.layer[:-1]:
-            x = self.run(layer, x, bias, p)
-            outputs.append(x.flatten(0, 1))
-        return [*outputs, run_layer(self.layer[-1], x, bias, p, wanted).flatten(0, -2)]
+            x = self.run(layer, x, bias, p, filled)
+            outputs.append(_spread(x, filled, slots))
+        x = run_layer(self.layer[-1], x, bias, p, filled, wanted)
+        return [*outputs, _spread(x, filled, slots) if wanted is None else x]

@@ -52,7 +52,7 @@ def collate_sequences(
     tensors = [torch.from_numpy(part) for part in (ids, places, rows, locations(np.concatenate(boxes)), where)]
     return Sequences(tensors[0], tensors[1], tensors[2], tensors[3], tensors[4], packing), starts
 
-# %% ../../nbs/lib/models/uniter.ipynb #cb0b7fdb
+# %% ../../nbs/lib/models/uniter.ipynb #e7fa160d
 class RegionEmbeddings(nn.Module):
     "LN(LN(W·feature) + LN(W·location) + type)."
 
@@ -89,7 +89,7 @@ class UniterEncoder(nn.Module):
         tokens = torch.cat([text, self.img_embeddings(batch.features, batch.locations, kinds[1])])  # (T + R, H)
         tokens = dropout(tokens, self.encoder.p if self.training else 0.0)
         x = tokens.new_zeros(batch.packing.owners.numel(), tokens.shape[1]).index_copy(0, batch.slots, tokens)
-        return self.encoder(x.unflatten(0, batch.packing.owners.shape), batch.packing, wanted)
+        return self.encoder(x, batch.packing, wanted)
 
 # %% ../../nbs/lib/models/uniter.ipynb #a58b5036
 @torch.no_grad()
