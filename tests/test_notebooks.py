@@ -70,7 +70,7 @@ def test_the_small_preset_on_real_data(project, name):
     (project.folder / "settings.ini").write_text("[humancog]")  # the user's own store: filling one takes half an hour
     project.papermill("train", data=Path(os.environ["HUMANCOG_SHARED"]) / "data" / name, preset="small")
     validation = the_run(project)[1]["val"]["overall"]
-    assert validation["accuracy"] > {"flickr": 0.72, "vcr": validation["chance"]}[name]
+    assert validation["accuracy"] > validation["chance"] + {"flickr": 0.28, "vcr": 0}[name]
 
 
 def test_every_setting_is_a_parameter_and_is_documented():

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #ba0eeac7
+# %% ../../nbs/lib/data/drawing.ipynb #166154d8
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -57,9 +57,8 @@ def _caption(words: Sequence[Word], width: int) -> Image.Image:
     x, y = 0.0, 2
     for word in words:
         text, fill = (f"PERSON{word}", colour(word)) if isinstance(word, int) else (" ".join(word.split()), "black")
-        x += 4 if placed and sentence(["a", text]) != f"a{text}" else 0
-        if x and x + font.getlength(text) > width - 4:
-            x, y = 0, y + _LINE
+        if placed and sentence(["a", text]) != f"a{text}":  # a new word, and no comma or 's
+            x, y = (x + 4, y) if x + font.getlength(text) < width - 20 else (0, y + _LINE)
         placed.append(((x + 2, y), text, fill))
         x += font.getlength(text)
     strip = Image.new("RGB", (width, y + _LINE), "white")
