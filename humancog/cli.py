@@ -53,7 +53,7 @@ def _benchmark(**arguments: Any) -> object:
 
     return benchmark(**arguments)
 
-# %% ../nbs/lib/cli.ipynb #2d2456a4
+# %% ../nbs/lib/cli.ipynb #5fdb8913
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -98,6 +98,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if unknown:
             name = unknown[0].lstrip("-").partition("=")[0]
             raise InputError(f"{job.__name__[1:]} takes no {unknown[0]}. {suggest(name, arguments)}")
+        if arguments.get("out") == "":
+            raise InputError("--out is empty. Give a path.")
         result = job(**arguments)
     except (InputError, OSError) as e:
         print(f"humancog: {e}", file=sys.stderr)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train', 'predict', 'Evaluation', 'evaluate']
 
-# %% ../nbs/lib/jobs.ipynb #84a751b1
+# %% ../nbs/lib/jobs.ipynb #ae930ce7
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,15 +23,16 @@ from .data.predictions import Prediction, check_writable
 from .data.sample import Sample, read_samples
 from .features.examples import Example
 from .features.hardware import this_process
-from .features.scenes import pinned
+from .features.scenes import plain_scenes
 from .models.system import system_named
 from .settings import chosen, configure, dataset_of, project
+from .training.identity import inputs_of, run_name
 from .training.inference import predictions, prepare
 from .training.launch import launch
 from .training.loop import fit
-from .training.runs import Run, finished, read_run, run_name, write_history, write_run
+from .training.runs import Run, finished, read_run, write_history, write_run
 
-# %% ../nbs/lib/jobs.ipynb #348e073a
+# %% ../nbs/lib/jobs.ipynb #a7ec40b4
 def _open(cfg: Config) -> Dataset:
     with this_process().main_process_first():
         return dataset_of(cfg)
@@ -77,11 +78,13 @@ def train(**settings: Any) -> Run:
     data = _open(cfg)
     if not (data.splits["train"] and data.splits["val"]):
         raise InputError(f"Training needs training and validation samples, but this is {data}. Add more photos.")
-    folder = Path(cfg.out) if cfg.out else project()[0] / "runs" / run_name(cfg, data)
-    if finished(folder, cfg, data) or _launched("train", replace(cfg, out=str(folder)), data):
+    scenes = plain_scenes(data.samples, data.images)
+    inputs = inputs_of(cfg, data, scenes)
+    folder = Path(cfg.out) if cfg.out else project()[0] / "runs" / run_name(cfg, inputs, data.report.source)
+    if finished(folder, cfg, inputs) or _launched("train", replace(cfg, out=str(folder)), data):
         return read_run(folder)
 
-    models, everything = pinned(cfg), iter(prepare(data.samples, data.images, cfg))
+    everything = iter(prepare(data.samples, data.images, cfg, scenes=scenes))
     examples = {split: [next(everything) for _ in samples] for split, samples in data.splits.items()}
     torch.manual_seed(cfg.seed)
     system = system_named(cfg.model).start(cfg, examples["train"])
@@ -91,20 +94,22 @@ def train(**settings: Any) -> Run:
 
     predicted = {s: predictions(system, data.splits[s], examples[s]) for s in ("val", "test") if data.splits[s]}
     if process.is_main_process:
-        write_run(
-            folder, system, data, examples["train"], predicted, {"detector": models.detector, "encoder": models.encoder}
-        )
+        write_run(folder, system, data, inputs, examples, predicted)
     process.wait_for_everyone()
     return read_run(folder)
 
-# %% ../nbs/lib/jobs.ipynb #8316df42
+# %% ../nbs/lib/jobs.ipynb #c1adc0ad
 def _apply(
     run: Run, samples: list[Sample], images: Path, settings: dict[str, Any]
 ) -> tuple[list[Example], list[Prediction]]:
     if fixed := [name for name, value in settings.items() if name not in PLACES + HARDWARE and value is not None]:
         raise InputError(f"A run has its own {fixed[0]}, and it cannot be changed. Leave `{fixed[0]}` out.")
+    if settings.get("processes"):
+        raise InputError(
+            "Only `train` and `extract` take `processes`. Extract in several first, and then leave it out."
+        )
     here = Config(**chosen(**settings))
-    cfg = replace(run.config, **run.manifest.models, **{name: getattr(here, name) for name in PLACES + HARDWARE})
+    cfg = replace(run.config, **run.manifest.inputs.models, **{name: getattr(here, name) for name in PLACES + HARDWARE})
     system = run.load(cfg)
     examples = prepare(samples, images, cfg, run.folder / "assets")
     return examples, predictions(system, samples, examples)

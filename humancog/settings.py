@@ -18,16 +18,17 @@ from .data.files import InputError, reading
 if TYPE_CHECKING:
     from humancog.data.dataset import Dataset
 
-# %% ../nbs/lib/settings.ipynb #205f3ae2
+# %% ../nbs/lib/settings.ipynb #c856e7ef
 def _read_ini(path: Path) -> dict[str, str] | None:
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="")
     with reading(path) as file:
-        try:
-            parser.read_file((line.strip() for line in file), str(path))
-        except configparser.Error as e:
-            raise InputError(
-                f"{e}\nStart the file with [humancog], and give each setting once, as name = value."
-            ) from None
+        lines = [line.strip() for line in file]
+    try:
+        parser.read_file(lines, str(path))
+    except configparser.Error as e:
+        if not any(line.lower().partition("=")[0].strip() in ("[humancog]", *FIELDS) for line in lines):
+            return None
+        raise InputError(f"{e}\nStart the file with [humancog], and give each setting once, as name = value.") from None
     ours = [section for section in parser.sections() if section.strip().lower() == "humancog"]
     values = {
         name: value.strip("\"'") for section in ours or parser.sections() for name, value in parser.items(section)

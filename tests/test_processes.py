@@ -26,12 +26,14 @@ def on_cpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
 
 
-def save_gradients(out):
+def save_gradients(out, compiled=None):
     extraction = humancog.extract(**EXACT)
     examples = extraction.examples
     torch.manual_seed(0)
     system = Context.start(extraction.config, examples)
     trainer, steps, found = Trainer(system), Steps(system, examples), {}
+    if compiled:
+        system.compile_for_training()
     # Seven statements are four and three, in unlike numbers of passes. With one, a process has nothing to do.
     steps.plan = [torch.arange(7).numpy(), torch.arange(1).numpy()]
     steps.budget = sum(steps.lengths[i] for i in (1, 3, 5))
@@ -46,9 +48,10 @@ def save_gradients(out):
         save_file(found, out)
 
 
-def test_two_processes_give_the_gradients_of_one(small_project, monkeypatch):
+@pytest.mark.parametrize("options", [[], pytest.param(["compiled"], marks=pytest.mark.slow)])
+def test_two_processes_give_the_gradients_of_one(small_project, monkeypatch, options):
     monkeypatch.chdir(small_project.folder)
-    launch([__file__, "two"], 2)  # these also share the extraction
+    launch([__file__, "two", *options], 2)  # these also share the extraction
     assert len(list(Path("store").glob("*/*"))) >= 2
     small_project.python(__file__, "one")
     torch.testing.assert_close(load_file("two"), load_file("one"), atol=2e-5, rtol=1e-4)
@@ -85,4 +88,4 @@ def test_two_processes_give_the_run_of_one(small_project, launcher):
 
 
 if __name__ == "__main__":
-    save_gradients(sys.argv[1])
+    save_gradients(*sys.argv[1:])

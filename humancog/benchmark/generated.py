@@ -23,7 +23,7 @@ from ..features.scenes import pinned, plain_scenes, store_folder, wanted
 from ..features.store import Regions, StoreWriter
 from ..models.text import NAMES
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #0db6a6cf
+# %% ../../nbs/lib/benchmark/generated.ipynb #c8b37ad7
 _WORDS = {
     "ING": "holding watching moving carrying hiding opening cleaning checking lifting pushing touching leaving".split(),
     "VERB": "hold watch move carry hide open clean check lift push touch leave".split(),
@@ -62,7 +62,7 @@ def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool =
         corners = [(rng.uniform(0, 0.7) * size[0], rng.uniform(0, 0.4) * size[1]) for _ in objects]
         boxes = [[x, y, x + 0.3 * size[0], y + 0.6 * size[1], 0.9] for x, y in corners]
         (path := folder / "vcr1images" / name).parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".jpg").write_bytes(jpeg + name.encode())  # each its own content
+        path.with_suffix(".jpg").write_bytes(jpeg + name.encode() + jpeg[-2:])  # each its own content
         path.with_suffix(".json").write_bytes(
             json_lines([{"boxes": boxes, "names": objects, "segms": [outline] * len(objects)}])
         )

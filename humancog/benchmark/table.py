@@ -26,7 +26,7 @@ from ..data.files import InputError
 from ..settings import dataset
 from ..training.runs import hardware
 
-# %% ../../nbs/lib/benchmark/table.ipynb #148662de
+# %% ../../nbs/lib/benchmark/table.ipynb #37427871
 @dataclass(frozen=True)
 class Benchmark:
     "The rows of each part that was run, and the machine that they were measured on."
@@ -72,5 +72,8 @@ def benchmark(
         print(f"Measuring {name}", file=sys.stderr)
         with TemporaryDirectory() as folder, chdir(folder):  # away from the user's settings.ini
             rows[name] = list(parts[name](Path(folder), quick))
+        print(
+            *(" | ".join(astuple(row)) for row in rows[name]), sep="\n", file=sys.stderr
+        )  # in case a later part fails
     machine = f"{hardware(Config())}; {os.cpu_count()} cores, {platform.machine()}; torch {torch.__version__}."
     return Benchmark(machine + " **A quick run: its figures mean nothing.**" * quick, rows)

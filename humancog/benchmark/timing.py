@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Row', 'seconds', 'in_turns', 'python']
 
-# %% ../../nbs/lib/benchmark/timing.ipynb #ffae85a1
+# %% ../../nbs/lib/benchmark/timing.ipynb #fd1e81ef
+import os
 import subprocess
 import sys
 import time
@@ -15,7 +16,9 @@ from pathlib import Path
 
 import torch
 
-# %% ../../nbs/lib/benchmark/timing.ipynb #5eaf11e1
+import humancog
+
+# %% ../../nbs/lib/benchmark/timing.ipynb #91e65c5d
 @dataclass(frozen=True)
 class Row:
     "One measurement beside its baseline."
@@ -45,7 +48,10 @@ def in_turns(*works: Callable[[], object], rounds: int) -> list[float]:
 def python(*arguments: object, cwd: Path) -> str:
     "Run a new Python, as a user's shell does, and return what it prints."
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    env = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(Path(humancog.__file__).parents[1]), os.getenv("PYTHONPATH", "")])
+    }
+    done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return done.stdout

@@ -85,7 +85,7 @@ def our_steps(cfg: Config, examples: Sequence[Example]) -> Iterator[int]:
         trainer.step(step, number)
         yield step.tokens
 
-# %% ../../nbs/lib/benchmark/training.ipynb #68cdff00
+# %% ../../nbs/lib/benchmark/training.ipynb #e68ee94d
 _PEAKS = {"H100 PCIe": 756e12, "H100 NVL": 835e12, "H100": 989e12, "H200": 989e12, "A100": 312e12}  # dense bf16
 _LARGE_FLOPS = 6 * 24 * 12 * 1024**2  # for a token, forward and backward, in the layers' matrices
 
@@ -119,7 +119,8 @@ def training_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
     device, gpu_target = this_process().device, "2.5×, and 200,000 on an H100"
     on_gpu, less = device.type == "cuda", {"batch_tokens": 800} if quick else {}
     cfg, examples = generated_examples(folder, "large" if on_gpu else "small", 30 if quick else 3000, **less)
-    plain, ours = tokens_a_second(cfg, examples, *((10, 25, 2) if on_gpu and not quick else (1, 1, 1 if quick else 4)))
+    # On a GPU the warm steps are a whole epoch, so that no kernel is planned or compiled on the clock.
+    plain, ours = tokens_a_second(cfg, examples, *((40, 40, 3) if on_gpu and not quick else (1, 1, 1 if quick else 4)))
     rates, ratio = (f"{plain:,.0f} tokens/s", f"{ours:,.0f} tokens/s"), f"{ours / plain:.2f}×"
     if on_gpu:
         peak = next((peak for name, peak in _PEAKS.items() if name in torch.cuda.get_device_name(device)), None)

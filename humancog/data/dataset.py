@@ -65,13 +65,16 @@ class Report(msgspec.Struct):
     statistics: Statistics
     format: int = FORMAT
 
-# %% ../../nbs/lib/data/dataset.ipynb #a02bb45b
+# %% ../../nbs/lib/data/dataset.ipynb #fe61df7b
 _BUILDING = ".building"
 
 
 def is_dataset(folder: Path) -> bool:
     "Whether `folder` holds a data set, whole or half written."
-    return (folder / "report.json").exists() or (folder / _BUILDING).exists()
+    try:
+        return (folder / _BUILDING).exists() or "split_by" in read_json(folder / "report.json", dict)
+    except InputError:  # no report, or not one of ours
+        return False
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,8 @@ class Dataset:
 
     def save(self, folder: Path) -> "Dataset":
         "Write the data set, over an earlier one if need be, but never over other files."
-        if not is_dataset(folder) and (folder.is_file() or any((folder / f"{name}.jsonl").exists() for name in SPLITS)):
+        ours = [folder / "report.json", *(folder / f"{name}.jsonl" for name in SPLITS)]
+        if not is_dataset(folder) and (folder.is_file() or any(path.exists() for path in ours)):
             raise InputError(f"{folder} holds files that no build wrote, and they would be lost. Choose another `out`.")
         write_bytes(folder / _BUILDING, b"")
         for name, part in self.splits.items():

@@ -58,7 +58,7 @@ def open_photo(path: Path, origin: str = "", scale: float = 1.0) -> Image.Image:
             return image.point(lambda value: value / 257).convert("RGB")
         return image if image.mode == "RGB" else image.convert("RGB")
 
-# %% ../../nbs/lib/data/photos.ipynb #176b562b
+# %% ../../nbs/lib/data/photos.ipynb #205dc232
 OVERSHOOT = 0.1  # of the photo's width or height
 
 
@@ -67,13 +67,22 @@ def fractions(box: Box, size: Size) -> Box:
     return tuple([min(max(value / extent, 0.0), 1.0) for value, extent in zip(box, size * 2)])
 
 
+def _checked_size(path: Path, origin: str) -> Size:
+    size = photo_size(path, origin)
+    with path.open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        if file.read() not in (b"\xff\xd9", b"\x60\x82"):  # how a whole JPEG or PNG ends; any other may be cut short
+            open_photo(path, origin, scale=0.1)
+    return size
+
+
 def check_photos(samples: Iterable[Sample], images: Path) -> dict[str, Size]:
-    "Check that each sample's photo is there and holds its boxes. Returns the size for each `img_fn`."
+    "Check that each sample's photo is there, whole, and holds its boxes. Returns the size for each `img_fn`."
     sizes: dict[str, Size] = {}
     for sample in samples:
         origin = sample.origin or sample.annot_id
         if sample.img_fn not in sizes:
-            sizes[sample.img_fn] = photo_size(inside(images, sample.img_fn, origin), origin)
+            sizes[sample.img_fn] = _checked_size(inside(images, sample.img_fn, origin), origin)
         width, height = sizes[sample.img_fn]
         for x1, y1, x2, y2, *_ in sample.boxes:
             over = max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)

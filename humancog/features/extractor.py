@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['BUILT_IN', 'Task', 'Extractor']
 
-# %% ../../nbs/lib/features/extractor.ipynb #b5e7085f
+# %% ../../nbs/lib/features/extractor.ipynb #b5cdd5fc
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from ..config import Config
@@ -43,8 +43,10 @@ class Task:
 
 BUILT_IN = ("given", "none")  # the detectors that are no model
 
-# %% ../../nbs/lib/features/extractor.ipynb #d2ee3a96
+# %% ../../nbs/lib/features/extractor.ipynb #996efc0b
 _ENOUGH = 2048  # pixels on the long side; a larger JPEG is decoded at reduced size
+# Attention kernels that need no plan for each new shape, as cuDNN's does: every batch has another number of crops.
+_UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Extractor:
@@ -55,7 +57,7 @@ class Extractor:
         self.encoder = Encoder(cfg.encoder, device)
         built_in = cfg.detector in BUILT_IN
         self.detector = None if built_in else Detector(cfg.detector, cfg.detector_size, cfg.threshold, device)
-        self.turn: AbstractContextManager[object] = threading.Lock() if self.on_gpu else nullcontext()
+        self.device_thread = ThreadPoolExecutor(1) if self.on_gpu else None
 
     def batch(self, tasks: Sequence[Task]) -> dict[str, Regions]:
         "The entries for `tasks`, whose photos are of one size to the detector."
@@ -68,12 +70,21 @@ class Extractor:
                 detector_inputs += [self.detector.resize(photo, task.size)] if self.detector else []
         pixels, to_detect = as_bytes(wholes + crops), as_bytes(detector_inputs) if detector_inputs else None
 
-        contexts, entries = {task.context: task.given for task in tasks if task.context}, {}
-        with self.turn, autocast(self.cfg.precision, self.device):
+        if self.device_thread is None:
+            return self._encode(tasks, pixels, to_detect)
+        return self.device_thread.submit(self._encode, tasks, pixels, to_detect).result()
+
+    def _encode(
+        self, tasks: Sequence[Task], pixels: torch.Tensor, to_detect: torch.Tensor | None
+    ) -> dict[str, Regions]:
+        wholes, entries = [task for task in tasks if task.context], {}
+        with autocast(self.cfg.precision, self.device), sdpa_kernel(_UNPLANNED) if self.on_gpu else nullcontext():
             features, cells = self.encoder(pixels)
-            if contexts:
-                found = self.detector(to_detect) if self.detector and to_detect is not None else list(contexts.values())
-                entries = dict(zip(contexts, self._contexts(found, cells[: len(wholes)])))
+            if wholes:
+                found = (
+                    self.detector(to_detect) if self.detector and to_detect is not None else [t.given for t in wholes]
+                )
+                entries = dict(zip((t.context or "" for t in wholes), self._contexts(found, cells[: len(wholes)])))
             rows = features[len(wholes) :, None].half().cpu().numpy()  # (crops, 1, D)
         for (key, box), row in zip((item for task in tasks for item in task.candidates.items()), rows):
             entries[key] = Regions(np.array([box]), np.ones(1), ["person"], row)

@@ -5,12 +5,14 @@
 # %% auto #0
 __all__ = ['MEETING', 'DTYPES', 'this_process', 'choose_precision', 'autocast']
 
-# %% ../../nbs/lib/features/hardware.ipynb #34589253
+# %% ../../nbs/lib/features/hardware.ipynb #02b25256
 import os
 from datetime import timedelta
 
 import torch
 from accelerate import PartialState
+
+from ..data.files import InputError
 
 # %% ../../nbs/lib/features/hardware.ipynb #6006376d
 MEETING = "HUMANCOG_MEETING"  # names the file in which processes meet, if humancog launched them itself
@@ -26,12 +28,14 @@ def this_process() -> PartialState:
         )
     return PartialState(cpu=not torch.cuda.is_available(), timeout=patience)
 
-# %% ../../nbs/lib/features/hardware.ipynb #ace27d15
+# %% ../../nbs/lib/features/hardware.ipynb #1a9a24ba
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_precision(precision: str, device: torch.device) -> str:
     "The precision that the setting `precision` means on `device`."
+    if (precision, device.type) == ("fp16", "cpu"):
+        raise InputError("fp16 needs a GPU. Set `precision` to auto, fp32 or bf16.")
     if precision != "auto":
         return precision
     if device.type == "cuda":

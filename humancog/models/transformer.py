@@ -24,7 +24,7 @@ def dropout(x: Tensor, p: float) -> Tensor:
     keep = draws[: x.numel()].view(x.shape) >= round(p * 2**16) - 2**15
     return x * keep.view(torch.uint8).to(x.dtype).div_(1 - p)
 
-# %% ../../nbs/lib/models/transformer.ipynb #4ea963f3
+# %% ../../nbs/lib/models/transformer.ipynb #cb31343b
 def _attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, p: float) -> Tensor:  # (rows, heads, width, size) each
     if p == 0 or q.is_cuda:
         return F.scaled_dot_product_attention(q, k, v, bias, p)
@@ -78,7 +78,9 @@ class Transformer(nn.Module):
                 return run_layer(layer, x, bias, p, filled)
             for tensor in x, bias:
                 torch._dynamo.maybe_mark_dynamic(tensor, 0)  # the number of rows varies a little from step to step
-            return compiled(layer, x, bias, p, filled)
+            # With no compiler, torch warns and runs the layer as it is. A single layer needs no splitting for DDP.
+            with torch._dynamo.config.patch(suppress_errors=True, optimize_ddp=False):
+                return compiled(layer, x, bias, p, filled)
 
         self.run, self.skip_padding = run, False
 

@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = ['by_tokens', 'plan_steps', 'pass_budget', 'Step', 'Steps', 'forked_loader']
 
-# %% ../../nbs/lib/training/batches.ipynb #6ddd1f1e
+# %% ../../nbs/lib/training/batches.ipynb #d2cc4686
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
@@ -41,7 +43,7 @@ def plan_steps(lengths: Sequence[int], budget: int, steps: int, seed: int) -> li
     epochs = (index for _ in count() for index in rng.permutation(len(lengths)).tolist())
     return [np.array(step) for step in islice(by_tokens(epochs, lengths, min(budget, sum(lengths))), steps)]
 
-# %% ../../nbs/lib/training/batches.ipynb #028e556a
+# %% ../../nbs/lib/training/batches.ipynb #16dd4eac
 def pass_budget(cfg: Config, device: torch.device) -> int:
     "The most tokens for one forward pass."
     if cfg.pass_tokens or device.type != "cuda":
@@ -88,10 +90,11 @@ class Steps(Dataset[Step]):
     def prefetched(self) -> Iterable[Step]:
         "With a GPU, spare cores prepare the next steps while it works."
         process = this_process()
-        if process.device.type != "cuda" or os.name != "posix":
-            return (self[number] for number in range(len(self)))
-        workers = min(max((os.cpu_count() or 1) // process.num_processes - 1, 1), 6)
-        return forked_loader(self, workers, pin=True)
+        if process.device.type == "cuda" and sys.platform == "linux":
+            room = shutil.disk_usage("/dev/shm").free // (12_000 * self.system.cfg.batch_tokens)  # small in a container
+            if workers := min((os.cpu_count() or 1) // process.num_processes, room, 6):
+                return forked_loader(self, workers, pin=True)
+        return (self[number] for number in range(len(self)))
 
 
 def forked_loader(steps: Steps, workers: int, pin: bool) -> DataLoader[Step]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare', 'probabilities', 'link_accuracy', 'predictions']
 
-# %% ../../nbs/lib/training/inference.ipynb #67001f3e
+# %% ../../nbs/lib/training/inference.ipynb #33951679
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,14 +19,20 @@ from ..data.predictions import Prediction
 from ..data.sample import Sample, left_to_right
 from ..features.examples import Example, to_examples
 from ..features.hardware import autocast, this_process
-from ..features.scenes import plain_scenes, with_features
+from ..features.scenes import Scene, plain_scenes, with_features
 from ..models.system import System, system_named
 from .batches import by_tokens, pass_budget
 
-# %% ../../nbs/lib/training/inference.ipynb #6401d1d3
-def prepare(samples: Sequence[Sample], images: Path, cfg: Config, saved: Path | None = None) -> list[Example]:
-    "`samples` as the system of `cfg` needs them. `saved` is the folder of its assets, if it is from a run."
-    kind, scenes = system_named(cfg.model), plain_scenes(samples, images)
+# %% ../../nbs/lib/training/inference.ipynb #d73d9f07
+def prepare(
+    samples: Sequence[Sample],
+    images: Path,
+    cfg: Config,
+    saved: Path | None = None,  # the folder of the system's assets, if it is from a run
+    scenes: Sequence[Scene] = (),  # the samples' `plain_scenes`, if they have been made already
+) -> list[Example]:
+    "`samples` as the system of `cfg` needs them."
+    kind, scenes = system_named(cfg.model), scenes or plain_scenes(samples, images)
     kind.check(cfg, to_examples(samples, scenes), saved)
     return to_examples(samples, with_features(scenes, samples, images, cfg) if kind.needs == "features" else scenes)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Line', 'make_optimiser', 'schedule', 'Trainer', 'fit']
 
-# %% ../../nbs/lib/training/loop.ipynb #ddcfee8f
+# %% ../../nbs/lib/training/loop.ipynb #072779c7
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,7 @@ from contextlib import nullcontext
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -39,13 +40,14 @@ def schedule(step: int, steps: int, warmup: float) -> float:
     rising = max(round(steps * warmup), 1)
     return min(step / rising, (steps + 1 - step) / (steps + 1 - rising))
 
-# %% ../../nbs/lib/training/loop.ipynb #4cf55b66
+# %% ../../nbs/lib/training/loop.ipynb #ef646760
 class Trainer:
     "A system and its optimiser, on this process's device."
 
     def __init__(self, system: System) -> None:
         self.system, self.cfg, device = system, system.cfg, this_process().device
         precision = choose_precision(self.cfg.precision, device)
+        AcceleratorState._reset_state()  # or a notebook could never change its precision
         self.accelerator = Accelerator(
             cpu=device.type == "cpu",
             mixed_precision="no" if precision == "fp32" else precision,
