@@ -6,9 +6,8 @@
 __all__ = ['Count', 'Positive', 'Weight', 'Share', 'Preset', 'PLACES', 'HARDWARE', 'FIELDS', 'PRESETS', 'Config', 'describe',
            'suggest', 'flag', 'typed']
 
-# %% ../nbs/lib/config.ipynb #73316bc6
+# %% ../nbs/lib/config.ipynb #2b44a54e
 import difflib
-import os
 from collections.abc import Iterable, Mapping
 from configparser import ConfigParser
 from typing import Annotated, Any, Literal, get_args
@@ -99,7 +98,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "large": {},
 }
 
-# %% ../nbs/lib/config.ipynb #793b3290
+# %% ../nbs/lib/config.ipynb #1d6faea7
 def suggest(name: str, known: Iterable[str]) -> str:
     "The end of a message about a `name` that is not among the `known` ones."
     close = difflib.get_close_matches(name.lower().replace("-", "_"), known := list(known), n=1)
@@ -137,4 +136,4 @@ def _plain(name: str, value: Any) -> Any:
         return flag(value)
     if isinstance(default, int | float):
         return value if isinstance(value, bool | int) else float(str(value))
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    return str(value).lower() if name in ("model", "preset", "precision") else str(value)

@@ -18,7 +18,7 @@ from .data.files import InputError, reading
 if TYPE_CHECKING:
     from humancog.data.dataset import Dataset
 
-# %% ../nbs/lib/settings.ipynb #c856e7ef
+# %% ../nbs/lib/settings.ipynb #805e62ce
 def _read_ini(path: Path) -> dict[str, str] | None:
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="")
     with reading(path) as file:
@@ -69,7 +69,7 @@ def configure(**arguments: Any) -> Config:
 
     values = chosen(**arguments)
     preset = values.get("preset", "demo" if "data" not in values else "large" if torch.cuda.is_available() else "small")
-    model = values.get("model", Config().model).lower()
+    model = values.get("model", Config().model)
     return Config(
         **PRESETS[preset] | system_named(model).presets.get(preset, {}) | values | {"preset": preset, "model": model}
     )

@@ -54,7 +54,7 @@ def json_lines(values: Iterable[object]) -> bytes:
     "Encode one JSON value on each line."
     return msgspec.json.Encoder().encode_lines(values)
 
-# %% ../../nbs/lib/data/files.ipynb #5cf2d648
+# %% ../../nbs/lib/data/files.ipynb #6c0c6f66
 T = TypeVar("T")
 MAX_LINE = 1 << 20  # characters; VCR's longest lines have a few thousand
 
@@ -63,7 +63,7 @@ def _decode(text: str, decoder: "msgspec.json.Decoder[T]", origin: str) -> T:
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as e:
-        raise InputError(f"{origin}: {e}. Correct that field; docs/data.md describes the format.") from None
+        raise InputError(f"{origin}: {e}. Write it in the format that docs/data.md describes.") from None
     except (msgspec.DecodeError, RecursionError) as e:
         raise InputError(
             f"{origin}: not a whole JSON value ({e}). If the file was cut short, copy it again. "
@@ -91,7 +91,7 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 def read_lines(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
     "Yield each record of a JSON Lines file, after its origin ('file, line n') for use in messages."
-    decoder = msgspec.json.Decoder(kind)
+    decoder = msgspec.json.Decoder(kind, strict=False)  # 1.0 and "1" are 1
     with reading(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             origin = f"{path}, line {number}"

@@ -65,7 +65,7 @@ def left_to_right(sample: Sample) -> list[int]:
     "The numbers of a sample's boxes by their left edges, and then by their other edges."
     return sorted(range(len(sample.boxes)), key=lambda number: sample.boxes[number][:4])
 
-# %% ../../nbs/lib/data/sample.ipynb #8800c9c8
+# %% ../../nbs/lib/data/sample.ipynb #66a60343
 MAX_BOXES = 100
 
 
@@ -73,7 +73,7 @@ def check_box(box: Box, origin: str) -> None:
     "Refuse a box that cannot be x1, y1, x2, y2 in pixels."
     if len(box) not in (4, 5):
         problem = f"has {len(box)} numbers"
-    elif box[2] <= box[0] or box[3] <= box[1]:
+    elif not (box[2] > box[0] and box[3] > box[1]):
         problem = "is impossible: it ends before it starts, as boxes given as x, y, w, h or as x1, x2, y1, y2 do"
     elif max(box[2:4]) <= 1.01:
         problem = "seems to be in fractions of the photo"
