@@ -659,6 +659,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'humancog/features/encoders.py'),
                                             'humancog.features.encoders.Encoder.pool': ( 'lib/features/encoders.html#encoder.pool',
                                                                                          'humancog/features/encoders.py'),
+                                            'humancog.features.encoders.Encoder.use_exact_gelu': ( 'lib/features/encoders.html#encoder.use_exact_gelu',
+                                                                                                   'humancog/features/encoders.py'),
                                             'humancog.features.encoders.coverage': ( 'lib/features/encoders.html#coverage',
                                                                                      'humancog/features/encoders.py')},
             'humancog.features.examples': { 'humancog.features.examples.Example': ( 'lib/features/examples.html#example',

@@ -25,12 +25,17 @@ from ..data.files import json_lines
 from ..data.predictions import Prediction
 from ..data.sample import encode_samples
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #6f139e02
+# %% ../../nbs/lib/benchmark/commands.ipynb #de1037c3
+_JSON_ALONE = """
+import json
+names = [json.loads(line)["metadata_fn"] for line in open("train.jsonl")]
+print(len(names) + sum(bool(json.load(open("vcr1images/" + name))) for name in set(names)))
+"""
+
+
 def read_with_json(src: Path) -> int:
-    "Parse a VCR folder's records and their metadata files with Python's json. Returns how many values that is."
-    with (src / "train.jsonl").open() as file:
-        names = [json.loads(line)["metadata_fn"] for line in file]
-    return len(names) + sum(bool(json.loads((src / "vcr1images" / name).read_text())) for name in set(names))
+    "Parse a VCR folder's records and their metadata files with json, in a new Python. Returns how many that is."
+    return int(python("-c", _JSON_ALONE, cwd=src))
 
 
 def _to_score(folder: Path, frames: int) -> tuple[Path, Path]:

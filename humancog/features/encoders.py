@@ -25,7 +25,7 @@ def coverage(boxes: Tensor, grid: int) -> Tensor:  # (..., 4) fractions -> (...,
     across, down = (shared.clamp(min=0) / shared.clamp(min=0).sum(-1, keepdim=True)).unbind(-2)  # (..., grid) each
     return (down[..., :, None] * across[..., None, :]).flatten(-2)
 
-# %% ../../nbs/lib/features/encoders.ipynb #c971c9d0
+# %% ../../nbs/lib/features/encoders.ipynb #3fc9c2bf
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -40,6 +40,12 @@ class Encoder:
         if self.model.main_input_name != "pixel_values":
             raise InputError(f"{name} takes no images. Set `encoder` to an image model, such as facebook/dinov2-small.")
         self.preprocessing = Preprocessing.of(name)
+
+    def use_exact_gelu(self) -> None:
+        "On a CPU, GELU is four times as fast as the tanh approximation of it that SigLIP has, and within 0.0005."
+        for name, module in list(self.model.named_modules()):
+            if type(module).__name__ == "GELUTanh":
+                self.model.set_submodule(name, torch.nn.GELU())
 
     def crop(self, photo: Image.Image, box: Box = WHOLE) -> Image.Image:
         "A box, in fractions, stretched to the model's square input so that nothing is cut off."

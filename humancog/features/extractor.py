@@ -43,7 +43,7 @@ class Task:
 
 BUILT_IN = ("given", "none")  # the detectors that are no model
 
-# %% ../../nbs/lib/features/extractor.ipynb #996efc0b
+# %% ../../nbs/lib/features/extractor.ipynb #97a9da57
 _ENOUGH = 2048  # pixels on the long side; a larger JPEG is decoded at reduced size
 # Attention kernels that need no plan for each new shape, as cuDNN's does: every batch has another number of crops.
 _UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -55,6 +55,8 @@ class Extractor:
     def __init__(self, cfg: Config, device: torch.device) -> None:
         self.cfg, self.device, self.on_gpu = cfg, device, device.type == "cuda"
         self.encoder = Encoder(cfg.encoder, device)
+        if not self.on_gpu:
+            self.encoder.use_exact_gelu()
         built_in = cfg.detector in BUILT_IN
         self.detector = None if built_in else Detector(cfg.detector, cfg.detector_size, cfg.threshold, device)
         self.device_thread = ThreadPoolExecutor(1) if self.on_gpu else None
@@ -103,7 +105,9 @@ class Extractor:
 
         most = 16 if self.on_gpu else 1  # on a CPU, one photo's crops fill the cache
         for _, group in groupby(sorted(tasks, key=seen_at), seen_at):
-            alike = list(group)
+            alike = sorted(
+                group, key=lambda task: -len(task.candidates)
+            )  # short ones last, so that threads end together
             yield from (alike[start : start + most] for start in range(0, len(alike), most))
 
     def __call__(self, tasks: Sequence[Task]) -> Iterator[tuple[int, dict[str, Regions]]]:
