@@ -74,7 +74,7 @@ def configure(**arguments: Any) -> Config:
         **PRESETS[preset] | system_named(model).presets.get(preset, {}) | values | {"preset": preset, "model": model}
     )
 
-# %% ../nbs/lib/settings.ipynb #183e332d
+# %% ../nbs/lib/settings.ipynb #bcb524d7
 def dataset_of(cfg: Config) -> "Dataset":
     "The data set of `cfg`. A source is built into the project's data/built folder."
     from humancog.data.build import open_data  # the rules take a moment to import, which `score` is spared
@@ -84,10 +84,15 @@ def dataset_of(cfg: Config) -> "Dataset":
 
 
 def dataset(**settings: Any) -> "Dataset":
-    "The data set that `data` names, built if need be, and saved to `out` if that is given."
+    "The data set that `data` names, built if need be: into `out`, if that is given."
+    from humancog.data.build import build
+    from humancog.data.demo import write_demo
+
     cfg = Config(**chosen(**settings))
-    data = dataset_of(cfg)
-    return data.save(Path(cfg.out)) if cfg.out and settings.get("out") else data
+    if not (cfg.out and settings.get("out")):
+        return dataset_of(cfg)
+    src = cfg.data or write_demo(project()[0] / "data/demo")
+    return build(src, cfg.out, cfg.images if cfg.data else None, cfg.vcr, cfg.paper_rules)
 
 # %% ../nbs/lib/settings.ipynb #ccc50350
 def parameters(namespace: Mapping[str, Any], *extra: str) -> dict[str, Any]:

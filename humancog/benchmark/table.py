@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Benchmark', 'benchmark']
 
-# %% ../../nbs/lib/benchmark/table.ipynb #a1755dce
+# %% ../../nbs/lib/benchmark/table.ipynb #f643d8f6
 import os
 import platform
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,7 @@ from ..data.files import InputError
 from ..settings import dataset
 from ..training.runs import hardware
 
-# %% ../../nbs/lib/benchmark/table.ipynb #37427871
+# %% ../../nbs/lib/benchmark/table.ipynb #afe85eb3
 @dataclass(frozen=True)
 class Benchmark:
     "The rows of each part that was run, and the machine that they were measured on."
@@ -70,7 +70,7 @@ def benchmark(
     real, rows = dataset(data=data) if data else None, {}
     for name in names:
         print(f"Measuring {name}", file=sys.stderr)
-        with TemporaryDirectory() as folder, chdir(folder):  # away from the user's settings.ini
+        with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(sys.stderr):  # away from any settings.ini
             rows[name] = list(parts[name](Path(folder), quick))
         print(
             *(" | ".join(astuple(row)) for row in rows[name]), sep="\n", file=sys.stderr
