@@ -1,3 +1,5 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
@@ -6,7 +8,8 @@ READY := .venv/.ready
 .PHONY: demo setup lab export lint test test-full benchmark
 
 demo: setup ## Train and evaluate the paper's model on the drawn demo
-	$(BIN)/papermill nbs/train.ipynb out.ipynb --no-progress-bar --log-level ERROR --stdout-file /dev/stdout --stderr-file /dev/stderr < /dev/null
+	$(BIN)/papermill nbs/train.ipynb out.ipynb --no-progress-bar --log-level ERROR \
+		--stdout-file /dev/stdout --stderr-file /dev/stderr < /dev/null 2>&1 | cat
 	@echo "The curves and predictions are in out.ipynb: make lab"
 
 setup: $(READY)
