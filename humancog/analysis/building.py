@@ -14,7 +14,7 @@ from .figures import styled
 from ..data.dataset import Dataset, Report
 from ..data.drawing import COLOURS
 
-# %% ../../nbs/lib/analysis/building.ipynb #4dd63d4b
+# %% ../../nbs/lib/analysis/building.ipynb #57583bca
 _PAPER_FUNNEL = {"read": 239_000, "matched": 223_000, "kept": 134_000, "train": 120_000, "val": 7_000, "test": 7_000}
 
 
@@ -35,15 +35,15 @@ def rule_shares(report: Report) -> pd.DataFrame:
 
 
 def table_1(data: Dataset) -> pd.DataFrame:
-    "The data set's row of Table 1, above HumanCog's."
+    "The data set's figures for Table 1, beside HumanCog's."
     s = data.report.statistics
     ours = [f"{n:,}" for n in (s.statements, s.images, s.links)]
     ours += [f"{mean:.2f}" for mean in (s.words_per_statement, s.people_per_image, s.links_per_statement)]
     rows = {data.title: ours, "HumanCog, as the paper gives it": ["130k", "67k", "230k", "10.32", "4.11", "1.85"]}
     columns = ["statements", "images", "links", "words a statement", "people an image", "links a statement"]
-    return pd.DataFrame.from_dict(rows, "index", columns=columns)
+    return pd.DataFrame(rows, columns)
 
-# %% ../../nbs/lib/analysis/building.ipynb #12752f49
+# %% ../../nbs/lib/analysis/building.ipynb #8171cab6
 _PAPER_TYPES = {"causal": 0.43, "activity": 0.36}
 
 
@@ -57,12 +57,13 @@ def type_shares(data: Dataset) -> Figure:
                 axis.barh(row, count / data.report.kept, 0.5, left, color=colour)
                 left += count / data.report.kept
             parts = ", ".join(f"{part or 'other'} {count / data.report.kept:.0%}" for part, count in subtypes.items())
-            end = max(left, paper) if paper and paper - left < 0.3 else left
-            axis.text(end + 0.012, row, f"{left:.0%}" + f"  ({parts})" * any(subtypes), va="center", fontsize="small")
+            axis.text(0.99, row, parts * any(subtypes), ha="right", va="center", fontsize="small")
             if paper:
                 (mark,) = axis.plot(paper, row, "D", color="black", markeredgecolor="white")
+                axis.text(paper + 0.012, row, f"{paper:.0%}", va="center", fontsize="small")
                 axis.legend([mark], ["HumanCog, in the paper"], loc="lower right")
-        axis.set_yticks(range(len(types)), [name or "untyped" for name, _ in types])
+        names = [f"{name or 'untyped'} {sum(parts.values()) / data.report.kept:.0%}" for name, parts in types]
+        axis.set_yticks(range(len(types)), names)
         axis.set(xlim=(0, 1), ylim=(len(types) - 0.5, -0.5), xlabel=f"share of {data.report.kept:,} statements")
         axis.xaxis.set_major_formatter(PercentFormatter(1))
         axis.grid(False, axis="y")

@@ -46,7 +46,7 @@ def training_curves(history: Sequence[Mapping[str, float]], chance: float, data_
         axes[-1].legend(loc="lower right")
     return figure
 
-# %% ../../nbs/lib/analysis/figures.ipynb #7c560164
+# %% ../../nbs/lib/analysis/figures.ipynb #2b2074c2
 def breakdowns(score: Score, title: str) -> Figure:
     "Accuracy with its 95% interval and chance, for each type, number of people and number of links."
     height = 1.4 + 0.32 * max(map(len, score.by.values()))
@@ -54,7 +54,9 @@ def breakdowns(score: Score, title: str) -> Figure:
         for axis, (name, groups) in zip(axes, score.by.items()):
             rows, each = range(len(groups)), list(groups.values())
             axis.hlines(rows, [a.low for a in each], [a.high for a in each], COLOURS[0])
-            axis.plot([a.accuracy for a in each], rows, "o", color=COLOURS[0], clip_on=False, label="accuracy")
+            axis.plot(
+                [a.accuracy for a in each], rows, "o", color=COLOURS[0], clip_on=False, zorder=3, label="accuracy"
+            )
             axis.plot([a.chance for a in each], rows, "x", color="grey", label="chance")
             axis.set_yticks(rows, [f"{group} (n = {a.links:,})" for group, a in groups.items()])
             axis.set(title=f"By {name}", xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))

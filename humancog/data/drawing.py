@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #166154d8
+# %% ../../nbs/lib/data/drawing.ipynb #8c8be49f
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -39,7 +39,10 @@ def draw_boxes(
         corners = [float(value) * scale for value in box[:4]]
         pen.rectangle([value + 1 for value in corners], outline="black")  # a shadow, for light photos
         pen.rectangle(corners, outline="white")
-        pen.text((corners[0] + 3, corners[1] + 1), str(label), "white", stroke_width=1, stroke_fill="black")
+        if label:
+            corner = corners[2] - 2, corners[3] - 2
+            pen.rectangle(pen.textbbox(corner, str(label), anchor="rd", stroke_width=2), "black")
+            pen.text(corner, str(label), "white", anchor="rd")
     scaled = [[max(value * scale, 0) for value in box[:4]] for box in boxes]
     for number, corners in enumerate(scaled):
         pen.rectangle(corners, outline=colour(number), width=3)
