@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #7a031edb
+# %% ../nbs/lib/api.ipynb #69081cb2
 import importlib
 from typing import Any
 
@@ -16,11 +16,14 @@ _MODULES = {
     "build": "data.build",
     "dataset": "settings",
     "evaluate": "jobs",
+    "explore": "analysis.exploring",
     "extract": "jobs",
+    "ground": "grounding",
     "predict": "jobs",
     "read_dataset": "data.dataset",
     "read_run": "training.runs",
     "read_samples": "data.sample",
+    "reproduce": "analysis.reproducing",
     "score": "data.metrics",
     "to_statement": "data.rules.table",
     "train": "jobs",

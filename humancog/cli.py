@@ -20,7 +20,7 @@ from .config import FIELDS, HARDWARE, describe, suggest
 from .data.files import InputError
 from .settings import chosen
 
-# %% ../nbs/lib/cli.ipynb #f447e7e1
+# %% ../nbs/lib/cli.ipynb #877d02a7
 def _build(src: str, **arguments: Any) -> object:
     settings = chosen(**arguments)
     data = humancog.build(src, **{name: settings[name] for name in arguments if name in settings})
@@ -48,12 +48,26 @@ def _score(predictions: str, gold: str, json: bool) -> object:
     return msgspec.json.encode(score).decode() if json else f"{gold}\n{score}"
 
 
+def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
+    found = humancog.ground(photo, text, **arguments)
+    if out:
+        found.save(out)
+    return found
+
+
+def _explore(run: list[str], port: int | None, **settings: Any) -> object:
+    with humancog.explore(run, port=port, **settings) as app:
+        print(f"{app}\nPress Ctrl-C to stop.", flush=True)
+        app.wait()
+    return "Stopped."
+
+
 def _benchmark(**arguments: Any) -> object:
     from humancog.benchmark.table import benchmark
 
     return benchmark(**arguments)
 
-# %% ../nbs/lib/cli.ipynb #5fdb8913
+# %% ../nbs/lib/cli.ipynb #2741fa59
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -75,7 +89,10 @@ def _parser() -> argparse.ArgumentParser:
     command(_extract, "Fill the feature store.", FIELDS)
     command(_train, "Train a system and score it. Builds and extracts whatever is missing.", FIELDS)
     predict = command(
-        _predict, "Predict a box for each link.", ["out", "images", "model", "store", *HARDWARE[1:3]], "out"
+        _predict,
+        "Predict a box for each link.",
+        ["out", "images", "model", "decoding", "store", "features", *HARDWARE[1:3]],
+        "out",
     )
     predict.add_argument("file", help="Samples, as JSON Lines")
     predict.add_argument("--run", help="A folder that `humancog train` made")
@@ -83,6 +100,23 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("predictions")
     score.add_argument("gold", help="The samples that were predicted")
     score.add_argument("--json", action="store_true", help="Print JSON")
+    ground = command(_ground, "Find who is meant in one photo.", ["model", "decoding"])
+    ground.add_argument("photo")
+    ground.add_argument("text", help='For instance "PERSONX is about to leave"')
+    ground.add_argument("--out", metavar="PICTURE", help="Where to draw the result: a .png or .jpg file")
+    ground.add_argument("--run", help="A folder that `humancog train` made; without it, untrained `aligned`")
+    ground.add_argument(
+        "--box",
+        dest="boxes",
+        nargs=4,
+        type=float,
+        action="append",
+        metavar=("X1", "Y1", "X2", "Y2"),
+        help="A person, in pixels. Repeat it for each; without it, the people are detected",
+    )
+    explore = command(_explore, "Open a data set and runs in the FiftyOne App.", ["data", "images", "store"])
+    explore.add_argument("--run", nargs="+", action="extend", default=[], help="Folders that `humancog train` made")
+    explore.add_argument("--port", type=int, help="The App's port on this machine")
     benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", [])
     benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory")
     benchmark.add_argument("--data", help="Real photos for the extraction part")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train', 'predict', 'Evaluation', 'evaluate']
 
-# %% ../nbs/lib/jobs.ipynb #ae930ce7
+# %% ../nbs/lib/jobs.ipynb #d767648e
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
-from .config import HARDWARE, PLACES, Config
+from .config import Config
 from .data.dataset import Dataset, is_dataset, read_report
 from .data.files import InputError, json_lines, write_bytes
 from .data.metrics import Score, score_predictions
@@ -24,15 +24,17 @@ from .data.sample import Sample, read_samples
 from .features.examples import Example
 from .features.hardware import this_process
 from .features.scenes import plain_scenes
+from .loading import chosen_system
 from .models.system import system_named
 from .settings import chosen, configure, dataset_of, project
+from .training.calibration import fit_temperature
 from .training.identity import inputs_of, run_name
-from .training.inference import predictions, prepare
+from .training.inference import logits, predictions, prepare
 from .training.launch import launch
 from .training.loop import fit
 from .training.runs import Run, finished, read_run, write_history, write_run
 
-# %% ../nbs/lib/jobs.ipynb #a7ec40b4
+# %% ../nbs/lib/jobs.ipynb #28e5da0e
 def _open(cfg: Config) -> Dataset:
     with this_process().main_process_first():
         return dataset_of(cfg)
@@ -78,7 +80,8 @@ def train(**settings: Any) -> Run:
     data = _open(cfg)
     if not (data.splits["train"] and data.splits["val"]):
         raise InputError(f"Training needs training and validation samples, but this is {data}. Add more photos.")
-    scenes = plain_scenes(data.samples, data.images)
+    kind, scenes = system_named(cfg.model), plain_scenes(data.samples, data.images)
+    kind.check(cfg, [])  # the settings alone, before a checkpoint is hashed
     inputs = inputs_of(cfg, data, scenes)
     folder = Path(cfg.out) if cfg.out else project()[0] / "runs" / run_name(cfg, inputs, data.report.source)
     if finished(folder, cfg, inputs) or _launched("train", replace(cfg, out=str(folder)), data):
@@ -87,41 +90,35 @@ def train(**settings: Any) -> Run:
     everything = iter(prepare(data.samples, data.images, cfg, scenes=scenes))
     examples = {split: [next(everything) for _ in samples] for split, samples in data.splits.items()}
     torch.manual_seed(cfg.seed)
-    system = system_named(cfg.model).start(cfg, examples["train"])
+    system = kind.start(cfg, examples["train"]).to(process.device)
     process.wait_for_everyone()  # all have looked at the folder before one writes in it
-    history = fit(system, examples["train"], examples["val"])
+    history = fit(system, examples["train"], examples["val"]) if kind.learns and cfg.steps else iter(())
     write_history(folder, cfg, history) if process.is_main_process else list(history)
 
-    predicted = {s: predictions(system, data.splits[s], examples[s]) for s in ("val", "test") if data.splits[s]}
+    scores = {}
+    for split in (split for split in ("val", "test") if examples[split]):
+        system.expect(examples[split])
+        scores[split] = logits(system, examples[split])
+    if kind.learns:
+        system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
     if process.is_main_process:
-        write_run(folder, system, data, inputs, examples, predicted)
+        write_run(folder, system, data, inputs, examples, scores)
     process.wait_for_everyone()
     return read_run(folder)
 
-# %% ../nbs/lib/jobs.ipynb #c1adc0ad
+# %% ../nbs/lib/jobs.ipynb #bf4a2927
 def _apply(
-    run: Run, samples: list[Sample], images: Path, settings: dict[str, Any]
+    run: Run | None, samples: list[Sample], images: Path, settings: dict[str, Any]
 ) -> tuple[list[Example], list[Prediction]]:
-    if fixed := [name for name, value in settings.items() if name not in PLACES + HARDWARE and value is not None]:
-        raise InputError(f"A run has its own {fixed[0]}, and it cannot be changed. Leave `{fixed[0]}` out.")
-    if settings.get("processes"):
-        raise InputError(
-            "Only `train` and `extract` take `processes`. Extract in several first, and then leave it out."
-        )
-    here = Config(**chosen(**settings))
-    cfg = replace(run.config, **run.manifest.inputs.models, **{name: getattr(here, name) for name in PLACES + HARDWARE})
-    system = run.load(cfg)
-    examples = prepare(samples, images, cfg, run.folder / "assets")
+    system = chosen_system(run, **settings)
+    examples = prepare(samples, images, system.cfg, run.folder / "assets" if run else None)
     return examples, predictions(system, samples, examples)
 
 
 def predict(file: str | Path, run: str | Path | Run | None = None, **settings: Any) -> list[Prediction]:
     "Predict each line of `file`, whose photos are in `images`, and write the predictions to `out` if it is given."
-    if run is None:
-        system_named(model := settings.get("model") or Config().model)
-        raise InputError(f"The model {model!r} must be trained first. Give `run`, a folder that `humancog train` made.")
     file, out, images = Path(file), settings.get("out"), chosen(**settings).get("images")
-    samples, run = read_samples(file), run if isinstance(run, Run) else read_run(run)
+    samples, run = read_samples(file), None if run is None else read_run(run)
     if not images:
         images = read_report(file.parent).images if is_dataset(file.parent) else "."
     if out:
@@ -150,7 +147,8 @@ class Evaluation:
 
 def evaluate(run: str | Path | Run, split: str = "test", **settings: Any) -> Evaluation:
     "Score a run on a split of `data`, or of the data that it was trained on."
-    run = run if isinstance(run, Run) else read_run(run)
+    run = read_run(run)
     data = _open(Config(**chosen(**settings))) if settings.get("data") else run.dataset(settings.get("images"))
     examples, made = _apply(run, data.split(split), data.images, settings)
-    return Evaluation(data, split, made, score_predictions(data.splits[split], made), run.seen(examples))
+    score = score_predictions(data.splits[split], made, system_named(run.config.model).draws)
+    return Evaluation(data, split, made, score, run.seen(examples))

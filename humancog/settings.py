@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['project', 'chosen', 'configure', 'dataset_of', 'dataset', 'parameters', 'project_path']
 
-# %% ../nbs/lib/settings.ipynb #e4416af0
+# %% ../nbs/lib/settings.ipynb #21f5d00d
 import ast
 import configparser
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .config import FIELDS, PLACES, PRESETS, Config, typed
+from .config import FIELDS, PLACES, Config, typed
 from .data.files import InputError, reading
 
 if TYPE_CHECKING:
     from humancog.data.dataset import Dataset
 
-# %% ../nbs/lib/settings.ipynb #805e62ce
+# %% ../nbs/lib/settings.ipynb #fcecf71a
 def _read_ini(path: Path) -> dict[str, str] | None:
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="")
     with reading(path) as file:
@@ -38,13 +38,10 @@ def _read_ini(path: Path) -> dict[str, str] | None:
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     "With paths made absolute. A model's name is a path if there is such a folder."
-    paths = {
-        name: folder / Path(values[name]).expanduser()
-        for name in (*PLACES, "bert", "detector", "encoder")
-        if name in values
-    }
+    always, models = (*PLACES, "weights"), ("bert", "detector", "encoder", "vlm")
+    paths = {name: folder / Path(values[name]).expanduser() for name in always + models if name in values}
     return values | {
-        name: str(path) for name, path in paths.items() if name in PLACES or (path / "config.json").exists()
+        name: str(path) for name, path in paths.items() if name in always or (path / "config.json").exists()
     }
 
 
@@ -65,14 +62,11 @@ def configure(**arguments: Any) -> Config:
     "The config of a job that runs a system."
     import torch  # `build` and `score` also read settings, and start without it
 
-    from humancog.models.system import system_named
+    from humancog.models.system import preset_of
 
     values = chosen(**arguments)
     preset = values.get("preset", "demo" if "data" not in values else "large" if torch.cuda.is_available() else "small")
-    model = values.get("model", Config().model)
-    return Config(
-        **PRESETS[preset] | system_named(model).presets.get(preset, {}) | values | {"preset": preset, "model": model}
-    )
+    return Config(**preset_of(values.get("model", Config().model), preset) | values)
 
 # %% ../nbs/lib/settings.ipynb #bcb524d7
 def dataset_of(cfg: Config) -> "Dataset":

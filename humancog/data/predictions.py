@@ -14,13 +14,28 @@ import msgspec
 from .files import InputError, read_lines
 from .sample import Sample
 
-# %% ../../nbs/lib/data/predictions.ipynb #267ed993
+# %% ../../nbs/lib/data/predictions.ipynb #37bdcf1d
 class Prediction(msgspec.Struct):
     "One entry for each link in reading order, with boxes numbered as in the sample."
 
     annot_id: str | int
     boxes: list[int]
     probs: list[list[float]] | None = None  # for each link, over the boxes
+
+    def confidences(self) -> list[float]:
+        "The probability of each link's box."
+        return [row[box] for box, row in zip(self.boxes, self.probs or ())]
+
+    def rivals(self) -> list[list[int]]:
+        "For each link, the other boxes that are at least half as likely as its own, likeliest first."
+        return [
+            sorted((n for n, p in enumerate(row) if n != box and 2 * p >= row[box]), key=lambda n: -row[n])
+            for box, row in zip(self.boxes, self.probs or ())
+        ]
+
+    def close_calls(self) -> list[bool]:
+        "Whether each link has a rival."
+        return [bool(others) for others in self.rivals()]
 
 
 def read_predictions(path: str | Path, samples: Sequence[Sample]) -> list[Prediction]:
@@ -39,6 +54,10 @@ def read_predictions(path: str | Path, samples: Sequence[Sample]) -> list[Predic
             raise InputError(
                 f"{origin}: boxes is {prediction.boxes}. Give one number from 0 to {count - 1} for each of the "
                 f"statement's {links} links, repeated mentions included."
+            )
+        if prediction.probs and [len(row) for row in prediction.probs] != [count] * links:
+            raise InputError(
+                f"{origin}: probs must have a row of {count} for each of the {links} links, or be left out."
             )
         found[name] = prediction
     if missing := [sample for sample in samples if sample.annot_id not in found]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..data.sample import Sample, Word, left_to_right
 from .scenes import Scene
 
-# %% ../../nbs/lib/features/examples.ipynb #14a52977
+# %% ../../nbs/lib/features/examples.ipynb #23fc279a
 @dataclass(frozen=True, slots=True)
 class Example:
     "A statement and its scene."
@@ -23,9 +23,14 @@ class Example:
     origin: str = ""
 
     @property
+    def mentions(self) -> list[int]:
+        "The person of each link."
+        return [word for word in self.words if isinstance(word, int)]
+
+    @property
     def persons(self) -> int:
         "How many different persons the statement mentions."
-        return len({word for word in self.words if isinstance(word, int)})
+        return len(set(self.mentions))
 
 
 def to_examples(samples: Sequence[Sample], scenes: Sequence[Scene]) -> list[Example]:

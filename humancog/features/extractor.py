@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUILT_IN', 'Task', 'Extractor']
 
-# %% ../../nbs/lib/features/extractor.ipynb #b5cdd5fc
+# %% ../../nbs/lib/features/extractor.ipynb #da451b72
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ from ..config import Config
 from ..data.photos import Size, open_photo
 from ..data.sample import Box
 from .detectors import NOTHING, Detections, Detector, detector_input
-from .encoders import WHOLE, Encoder
+from .encoders import WHOLE, Encoder, use_exact_gelu
 from .hardware import autocast
 from .pixels import as_bytes
 from .store import Regions
@@ -43,7 +43,7 @@ class Task:
 
 BUILT_IN = ("given", "none")  # the detectors that are no model
 
-# %% ../../nbs/lib/features/extractor.ipynb #97a9da57
+# %% ../../nbs/lib/features/extractor.ipynb #97ff307d
 _ENOUGH = 2048  # pixels on the long side; a larger JPEG is decoded at reduced size
 # Attention kernels that need no plan for each new shape, as cuDNN's does: every batch has another number of crops.
 _UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -56,7 +56,7 @@ class Extractor:
         self.cfg, self.device, self.on_gpu = cfg, device, device.type == "cuda"
         self.encoder = Encoder(cfg.encoder, device)
         if not self.on_gpu:
-            self.encoder.use_exact_gelu()
+            use_exact_gelu(self.encoder.model)
         built_in = cfg.detector in BUILT_IN
         self.detector = None if built_in else Detector(cfg.detector, cfg.detector_size, cfg.threshold, device)
         self.device_thread = ThreadPoolExecutor(1) if self.on_gpu else None

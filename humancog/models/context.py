@@ -49,7 +49,7 @@ def _text(name: str, config: Any) -> Text:
 
     return Text(load(AutoTokenizer, name), config.max_position_embeddings)
 
-# %% ../../nbs/lib/models/context.ipynb #d20c134c
+# %% ../../nbs/lib/models/context.ipynb #6e429519
 @dataclass(frozen=True)
 class ContextBatch(Batch):
     "A batch with K links and N candidates."
@@ -64,6 +64,8 @@ class ContextBatch(Batch):
 @register("context")
 class Context(System):
     "The context-object-aware model."
+
+    pretrained = ("bert",)
 
     def __init__(self, cfg: Config, bert: Any, text: Text, features: int) -> None:
         super().__init__(cfg)

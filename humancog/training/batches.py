@@ -43,7 +43,7 @@ def plan_steps(lengths: Sequence[int], budget: int, steps: int, seed: int) -> li
     epochs = (index for _ in count() for index in rng.permutation(len(lengths)).tolist())
     return [np.array(step) for step in islice(by_tokens(epochs, lengths, min(budget, sum(lengths))), steps)]
 
-# %% ../../nbs/lib/training/batches.ipynb #16dd4eac
+# %% ../../nbs/lib/training/batches.ipynb #1099ddf4
 def pass_budget(cfg: Config, device: torch.device) -> int:
     "The most tokens for one forward pass."
     if cfg.pass_tokens or device.type != "cuda":
@@ -71,10 +71,8 @@ class Steps(Dataset[Step]):
         self.system, self.examples, cfg, process = system, examples, system.cfg, this_process()
         self.lengths = [system.length(example) for example in examples]
         self.plan = plan_steps(self.lengths, cfg.batch_tokens, cfg.steps, cfg.seed)
-        self.share, self.budget = (
-            slice(process.process_index, None, process.num_processes),
-            pass_budget(cfg, process.device),
-        )
+        self.share = slice(process.process_index, None, process.num_processes)
+        self.budget = pass_budget(cfg, process.device) // (1 if cfg.pass_tokens else system.footprint)
 
     def __len__(self) -> int:
         return len(self.plan)

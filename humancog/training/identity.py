@@ -5,22 +5,23 @@
 # %% auto #0
 __all__ = ['Inputs', 'inputs_of', 'identity', 'run_name']
 
-# %% ../../nbs/lib/training/identity.ipynb #eddbe1d8
+# %% ../../nbs/lib/training/identity.ipynb #c98c1ee0
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
-from ..config import HARDWARE, PLACES, PRESETS, Config
+from ..config import HARDWARE, PLACES, Config
 from ..data.dataset import Dataset
-from ..data.files import digest
+from ..data.files import digest, file_digest
 from ..data.vcr import read_metadata
 from ..features.pretrained import pin
 from ..features.scenes import Scene, pinned
-from ..models.system import system_named
+from ..models.system import preset_of, system_named
 
-# %% ../../nbs/lib/training/identity.ipynb #23dc4e6b
+# %% ../../nbs/lib/training/identity.ipynb #54c04a37
 class Inputs(msgspec.Struct):
     "What a run is made from, by content."
 
@@ -31,9 +32,15 @@ class Inputs(msgspec.Struct):
 
 def inputs_of(cfg: Config, data: Dataset, scenes: Sequence[Scene]) -> Inputs:
     "`scenes` are those of `data.samples`."
-    files = {s.metadata_fn: s.origin for s in data.samples if s.metadata_fn and cfg.detector == "given"}
+    kind, models = system_named(cfg.model), {}
+    if kind.needs == "features":
+        stored = pinned(cfg)
+        models = {"detector": stored.detector, "encoder": stored.encoder}
+    models |= {name: pin(getattr(cfg, name)) for name in kind.pretrained}
+    if cfg.weights:
+        models["weights"] = f"{Path(cfg.weights).name}@{file_digest(Path(cfg.weights))}"
+    files = {s.metadata_fn: s.origin for s in data.samples if s.metadata_fn and models.get("detector") == "given"}
     given = [read_metadata(data.images, name, origin) for name, origin in files.items()]
-    models = {"detector": pinned(cfg).detector, "encoder": pin(cfg.encoder), "bert": pin(cfg.bert)}
     return Inputs(data.fingerprint, digest([scene.content for scene in scenes], given), models)
 
 
@@ -48,7 +55,7 @@ def identity(cfg: Config, inputs: Inputs) -> dict[str, Any]:
 
 def run_name(cfg: Config, inputs: Inputs, source: str) -> str:
     "For instance `flickr-context-small-lam0.5-1a2b3c4d`, which shows what differs from the preset."
-    preset = Config(**PRESETS[cfg.preset] | system_named(cfg.model).presets.get(cfg.preset, {}))
+    preset = Config(**preset_of(cfg.model, cfg.preset))
     numbers = {n: v for n, v in asdict(cfg).items() if n not in HARDWARE and isinstance(v, int | float)}
     changes = [f"{name}{value:g}" for name, value in numbers.items() if value != getattr(preset, name)]
     return "-".join([source, cfg.model, cfg.preset, *changes[:4], digest(identity(cfg, inputs))[:8]])

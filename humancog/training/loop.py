@@ -24,15 +24,16 @@ from ..models.system import System
 from .batches import Step, Steps
 from .inference import link_accuracy
 
-# %% ../../nbs/lib/training/loop.ipynb #31778f35
-def make_optimiser(system: System) -> torch.optim.AdamW:
-    "AdamW, with no decay on biases and LayerNorm. Each group's `peak` is its highest learning rate."
+# %% ../../nbs/lib/training/loop.ipynb #c724e04f
+def make_optimiser(system: System) -> torch.optim.Optimizer:
+    "The system's optimiser, with no decay on biases and LayerNorm. Each group's `peak` is its highest learning rate."
     cfg, groups = system.cfg, dict[tuple[float, float], list[Tensor]]()
     for name, parameter in system.named_parameters():
         peak = cfg.lr * (cfg.new_lr_factor if system.is_new(name) else 1)
-        groups.setdefault((peak, cfg.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)
+        if parameter.requires_grad:
+            groups.setdefault((peak, cfg.weight_decay if parameter.ndim > 1 else 0.0), []).append(parameter)
     options = [{"params": params, "peak": peak, "weight_decay": decay} for (peak, decay), params in groups.items()]
-    return torch.optim.AdamW(options, betas=(0.9, 0.98), eps=1e-6, fused=True)
+    return system.optimiser(options)
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:
@@ -83,7 +84,7 @@ class Trainer:
         self.optimiser.zero_grad()
         return losses
 
-# %% ../../nbs/lib/training/loop.ipynb #1d6cd55a
+# %% ../../nbs/lib/training/loop.ipynb #acca80ba
 Line = dict[
     str, float
 ]  # of the history: `step`, `loss` and its parts, `tokens`, `seconds`, and at times `val_accuracy`
@@ -95,6 +96,9 @@ def fit(system: System, train: Sequence[Example], val: Sequence[Example]) -> Ite
     validate_at = {math.ceil(cfg.steps * n / cfg.validations) for n in range(1, cfg.validations + 1)}
     best, weights, started = -1.0, {}, time.monotonic()
     waiting: list[tuple[Line, Tensor]] = []
+    system.expect([*train, *val])
+    if system.works_untrained:  # then training is kept only where it does no harm
+        best, weights = link_accuracy(system, val), {name: tensor.clone() for name, tensor in system.learned().items()}
     torch.manual_seed(cfg.seed * 1000 + this_process().process_index)  # each process has its own dropout
 
     with tqdm(Steps(system, train).prefetched(), "Training", cfg.steps, unit="step", disable=not main) as bar:
@@ -112,9 +116,9 @@ def fit(system: System, train: Sequence[Example], val: Sequence[Example]) -> Ite
             if number in validate_at:
                 lines[-1]["val_accuracy"] = accuracy = link_accuracy(system, val)
                 if accuracy >= best:
-                    best, weights = accuracy, {name: tensor.clone() for name, tensor in system.state_dict().items()}
+                    best, weights = accuracy, {name: tensor.clone() for name, tensor in system.learned().items()}
                 if main:
                     bar.write(f"step {number:>{len(str(cfg.steps))}}: {accuracy:.1%} on the validation set")
             waiting = []
             yield from lines
-    system.load_state_dict(weights)
+    system.load_learned(weights)

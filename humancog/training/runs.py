@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'Manifest', 'Run', 'read_run', 'finished', 'hardware', 'write_history', 'write_run']
 
-# %% ../../nbs/lib/training/runs.ipynb #393d3c42
+# %% ../../nbs/lib/training/runs.ipynb #438b241a
 import importlib.metadata
 import json
 import platform
@@ -18,13 +18,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 import humancog
-from ..config import Config
+from ..config import Config, Decoding
 from ..data.dataset import Dataset, read_dataset
+from ..data.decoding import jointly
 from ..data.files import InputError, json_lines, read_json, read_lines, staged, write_bytes, write_json
 from ..data.metrics import Score, score_predictions
 from ..data.predictions import Prediction, read_predictions
@@ -32,10 +34,12 @@ from ..features.examples import Example
 from ..features.hardware import choose_precision, this_process
 from ..models.system import System, system_named
 from .identity import Inputs, identity
+from .inference import decoded
 from .loop import Line
 
-# %% ../../nbs/lib/training/runs.ipynb #588ec73c
+# %% ../../nbs/lib/training/runs.ipynb #20996823
 FORMAT = 1
+_BEST: Decoding = "best"
 _UNFINISHED = ".unfinished"  # marks a folder that a training job may write over
 
 
@@ -53,6 +57,12 @@ class Manifest(msgspec.Struct):
     versions: dict[str, str]
     commit: str | None  # of humancog, where it was installed from git
     format: int = FORMAT
+    temperature: float = 1.0
+
+
+def _predictions_file(split: str, own: Decoding, decoding: Decoding) -> str:
+    "A joint run also keeps its predictions link by link, which cannot be had back from joint probabilities."
+    return f"predictions/{split}.jsonl" if decoding == own else f"predictions/{split}-{decoding}.jsonl"
 
 
 @dataclass(frozen=True)
@@ -79,9 +89,12 @@ class Run:
             raise InputError(f"{data.folder} has changed since {self.folder.name} was trained. Name the `data` to use.")
         return data
 
-    def predictions(self, data: Dataset, split: str) -> list[Prediction]:
-        "The run's own predictions for a split of its `dataset`."
-        return read_predictions(self.folder / "predictions" / f"{split}.jsonl", data.splits[split])
+    def predictions(self, data: Dataset, split: str, decoding: Decoding | None = None) -> list[Prediction]:
+        "The run's predictions for a split of its `dataset`, under its own decoding unless one is named."
+        own, samples = self.config.decoding, data.splits[split]
+        name = _predictions_file(split, own, "best" if decoding == "best" else own)
+        found = read_predictions(self.folder / name, samples)
+        return list(map(jointly, samples, found)) if (own, decoding) == ("best", "joint") else found
 
     def seen(self, examples: Iterable[Example]) -> int:
         "How many of the photos of `examples` the run was trained on, under whatever name."
@@ -92,9 +105,10 @@ class Run:
         "The trained system, under a `cfg` that differs from the run's in paths and hardware only."
         system = system_named(cfg.model).restore(cfg, self.folder / "assets")
         try:
-            system.load_state_dict(load_file(self.folder / "weights.safetensors"))
+            system.load_learned(load_file(self.folder / "weights.safetensors"))
         except (OSError, SafetensorError, RuntimeError) as e:
             raise InputError(f"{self.folder}: cannot load its weights ({e}). Copy the whole run again.") from None
+        system.temperature = self.manifest.temperature
         return system.to(this_process().device).eval()
 
     def __repr__(self) -> str:
@@ -105,8 +119,10 @@ class Run:
         return "\n".join([f"{self.folder.name}, on {self.manifest.data_title}", *scores])
 
 
-def read_run(folder: str | Path) -> Run:
+def read_run(folder: str | Path | Run) -> Run:
     "Open a finished run."
+    if isinstance(folder, Run):
+        return folder
     folder = Path(folder)
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is no finished run: it has no run.json. Give a folder that `humancog train` made.")
@@ -129,7 +145,7 @@ def finished(folder: Path, cfg: Config, inputs: Inputs) -> Run | None:
         )
     return run
 
-# %% ../../nbs/lib/training/runs.ipynb #3037fabc
+# %% ../../nbs/lib/training/runs.ipynb #43aefd0e
 def _commit() -> str | None:
     checkout = Path(humancog.__file__).parents[1]
     if (checkout / "nbs/lib").is_dir() and shutil.which("git"):
@@ -161,20 +177,21 @@ def write_run(
     data: Dataset,
     inputs: Inputs,
     examples: dict[str, list[Example]],  # for each split
-    predicted: dict[str, list[Prediction]],  # for the splits that are scored
+    scores: dict[str, list[np.ndarray]],  # the logits, for the splits that are scored
 ) -> Run:
     "Finish the folder that `write_history` began."
     with staged(folder / "weights.safetensors") as draft:
-        save_file(system.state_dict(), draft)
+        save_file(system.learned(), draft)
     system.save_assets(folder / "assets")
     photos = {split: {example.scene.content for example in part} for split, part in examples.items()}
     write_json(folder / "trained_on.json", sorted(photos["train"]))
-    for split, made in predicted.items():
-        write_bytes(folder / "predictions" / f"{split}.jsonl", json_lines(made))
-    write_json(
-        folder / "metrics.json",
-        {split: score_predictions(data.splits[split], made) for split, made in predicted.items()},
-    )
+    own, metrics = system.cfg.decoding, {}
+    for split in scores:
+        made = {how: decoded(system, data.splits[split], scores[split], how) for how in {own, _BEST}}
+        for how in made:
+            write_bytes(folder / _predictions_file(split, own, how), json_lines(made[how]))
+        metrics[split] = score_predictions(data.splits[split], made[own], system.draws)
+    write_json(folder / "metrics.json", metrics)
     libraries = {
         name: found.version
         for name in ("torch", "transformers", "timm", "accelerate")
@@ -185,12 +202,13 @@ def write_run(
         data_folder=str(data.folder),
         images=str(data.images),
         inputs=inputs,
-        seen={split: len(photos[split] & photos["train"]) for split in predicted},
+        seen={split: len(photos[split] & photos["train"]) for split in scores},
         seed=system.cfg.seed,
-        parameters=sum(parameter.numel() for parameter in system.parameters()),
+        parameters=system.size(),
         hardware=hardware(system.cfg),
         versions={"humancog": humancog.__version__, "python": platform.python_version()} | libraries,
         commit=_commit(),
+        temperature=system.temperature,
     )
     write_json(folder / "run.json", manifest)
     (folder / _UNFINISHED).unlink(missing_ok=True)
