@@ -24,7 +24,7 @@ def dropout(x: Tensor, p: float) -> Tensor:
     keep = draws[: x.numel()].view(x.shape) >= round(p * 2**16) - 2**15
     return x * keep.view(torch.uint8).to(x.dtype).div_(1 - p)
 
-# %% ../../nbs/lib/models/transformer.ipynb #cb31343b
+# %% ../../nbs/lib/models/transformer.ipynb #e219d40c
 def _attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, p: float) -> Tensor:  # (rows, heads, width, size) each
     if p == 0 or q.is_cuda:
         return F.scaled_dot_product_attention(q, k, v, bias, p)
@@ -96,3 +96,10 @@ class Transformer(nn.Module):
             outputs.append(_spread(x, filled, slots))
         x = run_layer(self.layer[-1], x, bias, p, filled, wanted)
         return [*outputs, _spread(x, filled, slots) if wanted is None else x]
+
+    def over(self, tokens: Tensor, slots: Tensor, packing: Packing, wanted: Tensor | None = None) -> list[Tensor]:
+        "The same for embedded `tokens`, (N, H), which get dropout and are put in their `slots`."
+        tokens = dropout(tokens, self.p if self.training else 0.0)
+        return self(
+            tokens.new_zeros(packing.owners.numel(), tokens.shape[1]).index_copy(0, slots, tokens), packing, wanted
+        )

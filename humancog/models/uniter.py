@@ -52,7 +52,7 @@ def collate_sequences(
     tensors = [torch.from_numpy(part) for part in (ids, places, rows, locations(np.concatenate(boxes)), where)]
     return Sequences(tensors[0], tensors[1], tensors[2], tensors[3], tensors[4], packing), starts
 
-# %% ../../nbs/lib/models/uniter.ipynb #e7fa160d
+# %% ../../nbs/lib/models/uniter.ipynb #c5b6d54d
 class RegionEmbeddings(nn.Module):
     "LN(LN(W·feature) + LN(W·location) + type)."
 
@@ -80,16 +80,16 @@ class UniterEncoder(nn.Module):
         self.embeddings, self.encoder = bert.embeddings, Transformer(bert.encoder.layer, p)
         self.img_embeddings = RegionEmbeddings(features, bert.config.hidden_size, feature_p)
 
-    def forward(self, batch: Sequences, wanted: Tensor | None = None) -> list[Tensor]:
-        "Each layer's output, (slots, H); of the last layer, only the `wanted` slots if they are given."
+    def forward(self, batch: Sequences, wanted: Tensor | None = None, shifts: Sequence[Tensor] = ()) -> list[Tensor]:
+        """Each layer's output, (slots, H); of the last layer, only the `wanted` slots if they are given.
+        VILLA's two `shifts` are added to the word embeddings and to the features."""
         tables, kinds = self.embeddings, self.embeddings.token_type_embeddings.weight
-        text = tables.LayerNorm(
-            tables.word_embeddings(batch.ids) + tables.position_embeddings(batch.positions) + kinds[0]
-        )
-        tokens = torch.cat([text, self.img_embeddings(batch.features, batch.locations, kinds[1])])  # (T + R, H)
-        tokens = dropout(tokens, self.encoder.p if self.training else 0.0)
-        x = tokens.new_zeros(batch.packing.owners.numel(), tokens.shape[1]).index_copy(0, batch.slots, tokens)
-        return self.encoder(x, batch.packing, wanted)
+        words, features = tables.word_embeddings(batch.ids), batch.features
+        if shifts:
+            words, features = words + shifts[0], features + shifts[1]
+        text = tables.LayerNorm(words + tables.position_embeddings(batch.positions) + kinds[0])
+        tokens = torch.cat([text, self.img_embeddings(features, batch.locations, kinds[1])])  # (T + R, H)
+        return self.encoder.over(tokens, batch.slots, batch.packing, wanted)
 
 # %% ../../nbs/lib/models/uniter.ipynb #a58b5036
 @torch.no_grad()
