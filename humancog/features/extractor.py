@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUILT_IN', 'Task', 'Extractor']
 
-# %% ../../nbs/lib/features/extractor.ipynb #da451b72
+# %% ../../nbs/lib/features/extractor.ipynb #126caece
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,10 +22,12 @@ from torch.nn.utils.rnn import pad_sequence
 from ..config import Config
 from ..data.photos import Size, open_photo
 from ..data.sample import Box
-from .detectors import NOTHING, Detections, Detector, detector_input
+from .detectors import NOTHING, Detections, Detector, best, detector_input
 from .encoders import WHOLE, Encoder, use_exact_gelu
 from .hardware import autocast
 from .pixels import as_bytes
+from .pretrained import torchvision_builder
+from .rcnn import FasterRCNN
 from .store import Regions
 
 # %% ../../nbs/lib/features/extractor.ipynb #142bacb4
@@ -43,10 +45,19 @@ class Task:
 
 BUILT_IN = ("given", "none")  # the detectors that are no model
 
-# %% ../../nbs/lib/features/extractor.ipynb #97ff307d
+# %% ../../nbs/lib/features/extractor.ipynb #92b1e896
 _ENOUGH = 2048  # pixels on the long side; a larger JPEG is decoded at reduced size
 # Attention kernels that need no plan for each new shape, as cuDNN's does: every batch has another number of crops.
 _UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def _boxes(objects: Detections) -> np.ndarray:
+    return np.vstack([WHOLE, objects.boxes], dtype=np.float32)
+
+
+def _context(objects: Detections, features: np.ndarray) -> Regions:
+    boxes = _boxes(objects)
+    return Regions(boxes, np.append(1, objects.scores), ["image", *objects.labels], features[: len(boxes)])
 
 
 class Extractor:
@@ -54,11 +65,19 @@ class Extractor:
 
     def __init__(self, cfg: Config, device: torch.device) -> None:
         self.cfg, self.device, self.on_gpu = cfg, device, device.type == "cuda"
-        self.encoder = Encoder(cfg.encoder, device)
-        if not self.on_gpu:
-            use_exact_gelu(self.encoder.model)
         built_in = cfg.detector in BUILT_IN
         self.detector = None if built_in else Detector(cfg.detector, cfg.detector_size, cfg.threshold, device)
+        self.encoder: Encoder | FasterRCNN
+        if not (builder := torchvision_builder(cfg.encoder)):
+            self.encoder = Encoder(cfg.encoder, device)
+        elif self.detector and self.detector.rcnn and builder == torchvision_builder(cfg.detector):
+            self.encoder = self.detector.rcnn
+        else:
+            self.encoder = FasterRCNN(cfg.encoder, cfg.threshold, device)
+        if not self.on_gpu:
+            use_exact_gelu(self.encoder.model)
+        # The detector, where it needs a pass of its own.
+        self.apart = self.detector if self.detector and self.detector.rcnn is not self.encoder else None
         self.device_thread = ThreadPoolExecutor(1) if self.on_gpu else None
 
     def batch(self, tasks: Sequence[Task]) -> dict[str, Regions]:
@@ -66,10 +85,12 @@ class Extractor:
         crops, wholes, detector_inputs = [], [], []
         for task in tasks:
             photo = open_photo(task.photo, task.origin, scale=min(_ENOUGH / max(task.size), 1))
-            crops += [self.encoder.crop(photo, box) for box in task.candidates.values()]
-            if task.context:
-                wholes.append(self.encoder.crop(photo))
-                detector_inputs += [self.detector.resize(photo, task.size)] if self.detector else []
+            if isinstance(self.encoder, FasterRCNN):
+                wholes.append(photo.resize(self._seen_at(task), self.encoder.preprocessing.resample))
+            else:
+                crops += [self.encoder.crop(photo, box) for box in task.candidates.values()]
+                wholes += [self.encoder.crop(photo)] if task.context else []
+            detector_inputs += [self.apart.resize(photo, task.size)] if self.apart and task.context else []
         pixels, to_detect = as_bytes(wholes + crops), as_bytes(detector_inputs) if detector_inputs else None
 
         if self.device_thread is None:
@@ -79,32 +100,48 @@ class Extractor:
     def _encode(
         self, tasks: Sequence[Task], pixels: torch.Tensor, to_detect: torch.Tensor | None
     ) -> dict[str, Regions]:
-        wholes, entries = [task for task in tasks if task.context], {}
+        wholes = [task for task in tasks if task.context]
         with autocast(self.cfg.precision, self.device), sdpa_kernel(_UNPLANNED) if self.on_gpu else nullcontext():
-            features, cells = self.encoder(pixels)
-            if wholes:
-                found = (
-                    self.detector(to_detect) if self.detector and to_detect is not None else [t.given for t in wholes]
-                )
-                entries = dict(zip((t.context or "" for t in wholes), self._contexts(found, cells[: len(wholes)])))
-            rows = features[len(wholes) :, None].half().cpu().numpy()  # (crops, 1, D)
+            found = self.apart(to_detect) if self.apart and to_detect is not None else [t.given for t in wholes]
+            if isinstance(self.encoder, FasterRCNN):
+                contexts, rows = self._from_rois(self.encoder, tasks, pixels, found)
+            else:
+                contexts, rows = self._from_crops(self.encoder, pixels, found)
+        entries = dict(zip((task.context or "" for task in wholes), contexts))
         for (key, box), row in zip((item for task in tasks for item in task.candidates.items()), rows):
-            entries[key] = Regions(np.array([box]), np.ones(1), ["person"], row)
+            entries[key] = Regions(np.array([box]), np.ones(1), ["person"], row[None])
         return entries
 
-    def _contexts(self, found: list[Detections], cells: torch.Tensor) -> Iterator[Regions]:
-        boxes = [np.vstack([WHOLE, objects.boxes], dtype=np.float32) for objects in found]
-        padded = pad_sequence([torch.from_numpy(b) for b in boxes], batch_first=True)
-        padded[(padded == 0).all(-1)] = torch.tensor(WHOLE)
-        for objects, box, pooled in zip(found, boxes, self.encoder.pool(cells, padded).half().cpu().numpy()):
-            yield Regions(box, np.append(1, objects.scores), ["image", *objects.labels], pooled[: len(box)])
+    def _from_crops(
+        self, encoder: Encoder, pixels: torch.Tensor, found: list[Detections]
+    ) -> tuple[list[Regions], np.ndarray]:  # the contexts, and (candidates, D)
+        features, cells = encoder(pixels)
+        contexts = []
+        if found:
+            padded = pad_sequence([torch.from_numpy(_boxes(objects)) for objects in found], batch_first=True)
+            padded[(padded == 0).all(-1)] = torch.tensor(WHOLE)
+            contexts = list(map(_context, found, encoder.pool(cells[: len(found)], padded).half().cpu().numpy()))
+        return contexts, features[len(found) :].half().cpu().numpy()
+
+    def _from_rois(
+        self, encoder: FasterRCNN, tasks: Sequence[Task], pixels: torch.Tensor, found: list[Detections]
+    ) -> tuple[list[Regions], np.ndarray]:  # the same
+        seen, remaining = encoder(pixels), iter(found)
+        if found and self.detector and not self.apart:
+            things = [best(*detected, self.cfg.threshold) for detected in encoder.detect(seen)]
+        else:
+            things = [next(remaining) if task.context else NOTHING for task in tasks]
+        pooled = encoder.pool(seen, [np.vstack([_boxes(o), *t.candidates.values()]) for t, o in zip(tasks, things)])
+        contexts = [_context(objects, rows) for task, objects, rows in zip(tasks, things, pooled) if task.context]
+        return contexts, np.concatenate([rows[1 + len(objects.boxes) :] for objects, rows in zip(things, pooled)])
+
+    def _seen_at(self, task: Task) -> Size:
+        whole = self.detector or isinstance(self.encoder, FasterRCNN)
+        return detector_input(task.size, self.cfg.detector_size) if whole else (0, 0)
 
     def _batches(self, tasks: Sequence[Task]) -> Iterator[list[Task]]:
-        def seen_at(task: Task) -> Size:
-            return detector_input(task.size, self.cfg.detector_size) if self.detector else (0, 0)
-
         most = 16 if self.on_gpu else 1  # on a CPU, one photo's crops fill the cache
-        for _, group in groupby(sorted(tasks, key=seen_at), seen_at):
+        for _, group in groupby(sorted(tasks, key=self._seen_at), self._seen_at):
             alike = sorted(
                 group, key=lambda task: -len(task.candidates)
             )  # short ones last, so that threads end together

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['overlaps', 'found_again', 'Scene', 'plain_scenes', 'pinned', 'store_folder', 'wanted', 'with_features']
 
-# %% ../../nbs/lib/features/scenes.ipynb #d22972f6
+# %% ../../nbs/lib/features/scenes.ipynb #52530abe
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,10 +26,11 @@ from ..data.sample import Box, Sample
 from .detectors import NOTHING, given_objects
 from .extractor import BUILT_IN, Extractor, Task
 from .hardware import this_process
-from .pretrained import pin
+from .precomputed import PRECOMPUTED, Precomputed, is_precomputed
+from .pretrained import pin, torchvision_builder
 from .store import Entry, StoreWriter, find
 
-# %% ../../nbs/lib/features/scenes.ipynb #f67fe8d2
+# %% ../../nbs/lib/features/scenes.ipynb #17b76fdd
 def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # (A, 4), (B, 4) -> (A, B) twice
     "The IoU of each pair of boxes, and the share of the box from `b` that lies in the box from `a`."
     shared = (np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])).clip(0).prod(-1)
@@ -36,10 +38,12 @@ def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # 
     return shared / (area_a[:, None] + area_b - shared), shared / area_b
 
 
-def found_again(people: np.ndarray, boxes: np.ndarray, labels: Sequence[str]) -> np.ndarray:  # (O,) bool
-    "Mark the detections that only find a candidate again."
+def found_again(
+    people: np.ndarray, boxes: np.ndarray, labels: Sequence[str], persons: Collection[str] = ("person",)
+) -> np.ndarray:  # (O,) bool
+    "Mark the detections that only find a candidate again. `persons` are the labels that mean a person."
     iou, within = overlaps(people, boxes)
-    is_person = np.array([label == "person" for label in labels], bool)
+    is_person = np.array([label in persons for label in labels], bool)
     return ((iou > 0.8) | is_person & ((iou > 0.3) | (within > 0.8))).any(0)
 
 # %% ../../nbs/lib/features/scenes.ipynb #3f3a28cd
@@ -92,12 +96,14 @@ def plain_scenes(samples: Sequence[Sample], images: Path) -> list[Scene]:
 
     return [scene(s.img_fn, s.metadata_fn, tuple(sorted(box[:4] for box in s.boxes))) for s in samples]
 
-# %% ../../nbs/lib/features/scenes.ipynb #1e78187c
+# %% ../../nbs/lib/features/scenes.ipynb #7e06f95b
 _RECIPE = 1  # raise it with any change that alters the features
 
 
 def pinned(cfg: Config) -> Config:
-    "`cfg` with the exact revisions of its detector and encoder."
+    "`cfg` with the exact revisions of its detector and encoder, or with `precomputed` in their place."
+    if is_precomputed(cfg):
+        return replace(cfg, encoder=PRECOMPUTED, detector="none" if cfg.detector == "none" else PRECOMPUTED)
     return replace(
         cfg, encoder=pin(cfg.encoder), detector=cfg.detector if cfg.detector in BUILT_IN else pin(cfg.detector)
     )
@@ -106,7 +112,8 @@ def pinned(cfg: Config) -> Config:
 def store_folder(cfg: Config) -> Path:
     "The part of the store that holds the features of a `pinned` config's encoder."
     store = Path(cfg.store) if cfg.store else platformdirs.user_cache_path("humancog") / "features"
-    return store / digest(_RECIPE, cfg.encoder.rpartition("@")[2])
+    seen_at = [cfg.detector_size] if torchvision_builder(cfg.encoder) else []  # other encoders have a size of their own
+    return store / digest(_RECIPE, cfg.encoder.rpartition("@")[2], *seen_at)
 
 
 def wanted(scene: Scene, sample: Sample, images: Path, cfg: Config) -> tuple[Task, list[str]]:
@@ -121,7 +128,7 @@ def wanted(scene: Scene, sample: Sample, images: Path, cfg: Config) -> tuple[Tas
     return Task(scene.photo, scene.size, sample.origin, dict(zip(keys, boxes)), context, given), keys
 
 
-def _extract(tasks: list[Task], done: set[str], cfg: Config) -> None:
+def _extract(tasks: list[Task], done: set[str], cfg: Config, files: Precomputed | None) -> None:
     process, todo = this_process(), []
     for task in tasks:
         # Shares go by key, not by place in the list, which differs once a faster process has stored something.
@@ -139,7 +146,7 @@ def _extract(tasks: list[Task], done: set[str], cfg: Config) -> None:
         if process.is_main_process:
             bar.write(f"Extracting the features of {len(todo):,} photos", sys.stderr)  # for logs, where no bar shows
         with bar, StoreWriter(store_folder(cfg)) as writer:
-            for photos, entries in Extractor(cfg, process.device)(todo):
+            for photos, entries in (files or Extractor(cfg, process.device))(todo):
                 for key, regions in entries.items():
                     writer.add(key, regions)
                 bar.update(photos)
@@ -150,18 +157,26 @@ def with_features(scenes: Sequence[Scene], samples: Sequence[Sample], images: Pa
     "The `plain_scenes` of `samples` with their features, which are extracted where the store lacks them."
     cfg = pinned(cfg)
     distinct = {id(scene): (scene, sample) for scene, sample in zip(scenes, samples)}
-    needs = {number: wanted(scene, sample, images, cfg) for number, (scene, sample) in distinct.items()}
-    keys = {key for task, candidates in needs.values() for key in (task.context or "", *candidates)}
-    found = find(store_folder(cfg), keys)
-    _extract([task for task, _ in needs.values()], set(found), cfg)
+    files = Precomputed(cfg, [scene.photo for scene in scenes], samples) if is_precomputed(cfg) else None
+    with closing(files) if files else nullcontext():
+        needs = {
+            number: files.wanted(scene.photo, scene.size, scene.people, sample.origin or sample.annot_id)
+            if files
+            else wanted(scene, sample, images, cfg)
+            for number, (scene, sample) in distinct.items()
+        }
+        keys = {key for task, candidates in needs.values() for key in (task.context or "", *candidates)}
+        found = find(store_folder(cfg), keys)
+        _extract([task for task, _ in needs.values()], set(found), cfg, files)
     if len(found) < len(keys):
         found = find(store_folder(cfg), keys)
 
     full = {}
     for number, (task, candidates) in needs.items():
         scene, context = distinct[number][0], found[task.context or ""]
-        again = found_again(scene.people, context.read("boxes")[1:], context.labels()[1:])  # row 0 is the whole image
-        rows = (1 + np.flatnonzero(~again)[: cfg.max_objects]).astype(np.uint8)
         entries = tuple(found[key] for key in candidates)
+        persons = [entry.labels()[0] for entry in entries] if files else ["person"]
+        again = found_again(scene.people, context.read("boxes")[1:], context.labels()[1:], persons)  # 0 is the image
+        rows = (1 + np.flatnonzero(~again)[: cfg.max_objects]).astype(np.uint8)
         full[number] = Scene(scene.photo, scene.content, scene.size, scene.people, entries, context, rows)
     return [full[id(scene)] for scene in scenes]

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Inputs', 'inputs_of', 'identity', 'run_name']
 
-# %% ../../nbs/lib/training/identity.ipynb #c98c1ee0
+# %% ../../nbs/lib/training/identity.ipynb #9d718f12
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +16,44 @@ from msgspec.structs import asdict
 
 from ..config import HARDWARE, PLACES, Config
 from ..data.dataset import Dataset
-from ..data.files import digest, file_digest
+from ..data.files import InputError, digest, file_digest
 from ..data.vcr import read_metadata
+from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
 from ..features.scenes import Scene, pinned
 from ..models.system import preset_of, system_named
 
-# %% ../../nbs/lib/training/identity.ipynb #54c04a37
+# %% ../../nbs/lib/training/identity.ipynb #07a9dc23
 class Inputs(msgspec.Struct):
     "What a run is made from, by content."
 
     data: str  # the data set's fingerprint
     photos: str  # a digest of the photos, with their own object boxes where those are used
     models: dict[str, str]  # the pretrained models, pinned to their revisions
+    features: str = ""  # a digest of the photos' precomputed features, where those are used
+
+
+def _features_digest(cfg: Config, data: Dataset, scenes: Sequence[Scene]) -> str:
+    if is_precomputed(cfg):
+        with closing(Precomputed(cfg, [scene.photo for scene in scenes], data.samples)) as files:
+            return digest(list(files.contents.values()))
+    if cfg.features:
+        raise InputError(f"`encoder` is pinned to {cfg.encoder}, but `features` is to replace it. Leave one out.")
+    return ""
 
 
 def inputs_of(cfg: Config, data: Dataset, scenes: Sequence[Scene]) -> Inputs:
     "`scenes` are those of `data.samples`."
-    kind, models = system_named(cfg.model), {}
+    kind, models, features = system_named(cfg.model), {}, ""
     if kind.needs == "features":
-        stored = pinned(cfg)
+        features, stored = _features_digest(cfg, data, scenes), pinned(cfg)
         models = {"detector": stored.detector, "encoder": stored.encoder}
     models |= {name: pin(getattr(cfg, name)) for name in kind.pretrained}
     if cfg.weights:
         models["weights"] = f"{Path(cfg.weights).name}@{file_digest(Path(cfg.weights))}"
     files = {s.metadata_fn: s.origin for s in data.samples if s.metadata_fn and models.get("detector") == "given"}
     given = [read_metadata(data.images, name, origin) for name, origin in files.items()]
-    return Inputs(data.fingerprint, digest([scene.content for scene in scenes], given), models)
+    return Inputs(data.fingerprint, digest([scene.content for scene in scenes], given), models, features)
 
 
 def identity(cfg: Config, inputs: Inputs) -> dict[str, Any]:
@@ -50,7 +62,8 @@ def identity(cfg: Config, inputs: Inputs) -> dict[str, Any]:
     settings = {
         name: value for name, value in asdict(cfg).items() if name not in PLACES + HARDWARE and value != defaults[name]
     }
-    return settings | inputs.models | {"data": inputs.data, "photos": inputs.photos}
+    features = {"features": inputs.features} if inputs.features else {}
+    return settings | inputs.models | {"data": inputs.data, "photos": inputs.photos} | features
 
 
 def run_name(cfg: Config, inputs: Inputs, source: str) -> str:
