@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StreamBatch', 'Stream']
 
-# %% ../../nbs/lib/models/stream.ipynb #39463cab
+# %% ../../nbs/lib/models/stream.ipynb #ac9f1b65
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from ..config import Config
 from ..data.files import InputError
 from ..features.examples import Example
 from ..features.hardware import this_process
+from ..features.precomputed import is_precomputed
 from ..features.scenes import Scene
 from .bert import FromBert, bert_config
 from .checkpoints import Release, fitting
@@ -41,7 +42,7 @@ class StreamBatch(Batch):
         "The slots that the head reads."
         return torch.cat([self.link_slots, self.candidate_slots])
 
-# %% ../../nbs/lib/models/stream.ipynb #e1b1c865
+# %% ../../nbs/lib/models/stream.ipynb #5fcd1e53
 _RELEASED_FEATURES = 2048
 
 
@@ -86,9 +87,9 @@ class Stream(FromBert):
         super().check(replace(cfg, weights=None), examples, saved)
         if cfg.weights and not saved:
             with torch.device("meta"):
-                shapes = cls.blank(cfg, bert_config(cfg), _RELEASED_FEATURES).encoder.state_dict()
+                shapes = dict(cls.blank(cfg, bert_config(cfg), _RELEASED_FEATURES).encoder.named_parameters())
             fitting(Path(cfg.weights), cls.release, shapes)
-            if not cfg.features:
+            if not is_precomputed(cfg):
                 raise InputError(
                     f"{cfg.weights} fits one kind of feature, that of Anderson et al.'s Faster R-CNN, and not that of "
                     f"{cfg.encoder}. Set `features` to UNITER's precomputed ones, or leave `weights` out."
@@ -99,8 +100,8 @@ class Stream(FromBert):
         if not cfg.weights:
             return super().start(cfg, examples)
         system = cls.blank(cfg, bert_config(cfg), examples[0].scene.features().shape[1])
-        tensors, unused = fitting(Path(cfg.weights), cls.release, system.encoder.state_dict())
-        system.encoder.load_state_dict(tensors)
+        tensors, unused = fitting(Path(cfg.weights), cls.release, dict(system.encoder.named_parameters()))
+        system.encoder.load_state_dict(tensors, strict=False)  # `fitting` was strict; buffers keep their values
         if this_process().is_main_process:
             print(f"Loaded {len(tensors)} tensors; passed over {', '.join(unused) or 'none'}", file=sys.stderr)
         return system

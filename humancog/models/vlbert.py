@@ -61,7 +61,7 @@ def collate_vl(
     ids, whole, rows, corners, position, slot = (torch.from_numpy(np.concatenate(part)) for part in parts)
     return VLSequences(ids, whole, rows, corners.float(), position, slot, packing), starts
 
-# %% ../../nbs/lib/models/vlbert.ipynb #68f55376
+# %% ../../nbs/lib/models/vlbert.ipynb #7d521b4c
 class VLBertEncoder(nn.Module):
     "A BERT whose every token has a visual part."
 
@@ -77,12 +77,13 @@ class VLBertEncoder(nn.Module):
         )
         self.obj_downsample = nn.Linear(8 * _WAVES + features, size)
         self.visual_ln_text, self.visual_ln_object = nn.LayerNorm(size, eps=1e-12), nn.LayerNorm(size, eps=1e-12)
-        self.feature_p, self.centre = feature_p, nn.Buffer(torch.zeros(features), persistent=False)
+        self.feature_p, inputs = feature_p, self.obj_downsample.in_features
+        self.centre, self.gain = nn.Buffer(torch.zeros(inputs)), nn.Buffer(torch.ones(inputs))  # see `meet`
 
     def forward(self, batch: VLSequences, wanted: Tensor | None = None) -> list[Tensor]:
         "Each layer's output, (slots, H); of the last layer, only the `wanted` slots if they are given."
-        features = self.centre + dropout(batch.features - self.centre, self.feature_p if self.training else 0.0)
-        visual = self.obj_downsample(torch.cat([geometry(batch.boxes), features], 1)).float().relu()  # (R, H)
+        seen = (torch.cat([geometry(batch.boxes), batch.features], 1) - self.centre) * self.gain
+        visual = self.obj_downsample(dropout(seen, self.feature_p if self.training else 0.0)).float().relu()  # (R, H)
         kinds, ends = self.token_type_embeddings.weight, len(batch.slots) - len(batch.ids) - len(visual)
         text = self.word_embeddings(batch.ids) + self.visual_ln_text(visual.index_select(0, batch.wholes)) + kinds[0]
         regions = self.object_linguistic_embeddings.weight + self.visual_ln_object(visual) + kinds[2]
@@ -90,7 +91,7 @@ class VLBertEncoder(nn.Module):
         tokens = self.embedding_LayerNorm(tokens + self.position_embeddings(batch.positions))
         return self.encoder.over(tokens, batch.slots, batch.packing, wanted)
 
-# %% ../../nbs/lib/models/vlbert.ipynb #513e9cfa
+# %% ../../nbs/lib/models/vlbert.ipynb #246f9a26
 @register("vlbert")
 class VLBert(Stream):
     "VL-BERT with the paper's head and classification loss."
@@ -123,11 +124,12 @@ class VLBert(Stream):
 
     @torch.no_grad()
     def meet(self, features: np.ndarray, boxes: np.ndarray) -> None:
-        model, rows = self.vlbert, torch.from_numpy(features).float()
-        model.centre.copy_(rows.mean(0))
-        linear, middle = model.obj_downsample, torch.cat([geometry(torch.from_numpy(boxes)).mean(0), model.centre])
-        linear.weight[:, : 8 * _WAVES] = 0  # or its short waves would drown the features
-        linear.bias.copy_(-linear.weight @ middle)
+        model, parts = self.vlbert, [geometry(torch.from_numpy(boxes)), torch.from_numpy(features).float()]
+        spreads = [part.var(0, correction=0).sum().sqrt().clamp(min=1e-3) for part in parts]
+        model.centre.copy_(torch.cat(parts, 1).mean(0))
+        model.gain[: 8 * _WAVES], model.gain[8 * _WAVES :] = 5 / spreads[0], 20 / spreads[1]
+        nn.init.normal_(model.obj_downsample.weight, std=0.006)
+        model.obj_downsample.bias.zero_()
         model.visual_ln_text.weight.zero_()
         model.visual_ln_object.weight.fill_(model.word_embeddings.weight.std())
 
