@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['COLOURS', 'colour', 'draw_boxes', 'sheet', 'show']
 
-# %% ../../nbs/lib/data/drawing.ipynb #359e9962
+# %% ../../nbs/lib/data/drawing.ipynb #7307be37
+import unicodedata
 from collections.abc import Sequence
 from itertools import zip_longest
 
@@ -13,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #8c8be49f
+# %% ../../nbs/lib/data/drawing.ipynb #9bb6dc35
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -21,6 +22,12 @@ _LINE = 19  # pixels from one line of text to the next
 def colour(box: int) -> str:
     "The colour of a candidate, and of the links to it."
     return COLOURS[box % len(COLOURS)]
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    from matplotlib import get_data_path  # takes a moment, which those who draw no words are spared
+
+    return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
 
 
 def draw_boxes(
@@ -40,9 +47,9 @@ def draw_boxes(
         pen.rectangle([value + 1 for value in corners], outline="black")  # a shadow, for light photos
         pen.rectangle(corners, outline="white")
         if label:
-            corner = corners[2] - 2, corners[3] - 2
-            pen.rectangle(pen.textbbox(corner, str(label), anchor="rd", stroke_width=2), "black")
-            pen.text(corner, str(label), "white", anchor="rd")
+            corner, small = (corners[2] - 2, corners[3] - 2), _font(10)
+            pen.rectangle(pen.textbbox(corner, str(label), small, anchor="rd", stroke_width=2), "black")
+            pen.text(corner, str(label), "white", small, anchor="rd")
     scaled = [[max(value * scale, 0) for value in box[:4]] for box in boxes]
     for number, corners in enumerate(scaled):
         pen.rectangle(corners, outline=colour(number), width=3)
@@ -55,11 +62,12 @@ def draw_boxes(
 
 
 def _caption(words: Sequence[Word], width: int) -> Image.Image:
-    font = ImageFont.load_default(14)
+    font = _font(13)
     placed: list[tuple[tuple[float, int], str, str]] = []
     x, y = 0.0, 2
     for word in words:
         text, fill = (f"PERSON{word}", colour(word)) if isinstance(word, int) else (" ".join(word.split()), "black")
+        text = unicodedata.normalize("NFC", text)
         if placed and sentence(["a", text]) != f"a{text}":  # a new word, and no comma or 's
             x, y = (x + 4, y) if x + font.getlength(text) < width - 20 else (0, y + _LINE)
         placed.append(((x + 2, y), text, fill))

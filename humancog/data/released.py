@@ -15,7 +15,7 @@ from .sample import Sample, read_samples
 from .splits import SPLITS
 from .vcr import Record, render
 
-# %% ../../nbs/lib/data/released.ipynb #1e38fe16
+# %% ../../nbs/lib/data/released.ipynb #725931e4
 _SPLIT_NAMES = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
 
 
@@ -26,7 +26,9 @@ def split_files(folder: Path, field: str) -> dict[str, Path]:
         for split, names in _SPLIT_NAMES.items():
             if re.search(rf"(?<![a-z])({names})(?![a-z]).*\.jsonl?$", path.name.lower()):
                 with reading(path) as file:
-                    has_field = f'"{field}"' in file.read(1 << 16)
+                    has_field = re.search(rf'"{field}"\s*:', file.read(1 << 16))  # as a key, not as a word
+                if has_field and path in found.values():
+                    raise InputError(f"The name of {path} holds two splits. Rename it after one.")
                 if has_field and found.setdefault(split, path) != path:
                     raise InputError(f"Both {found[split]} and {path} look like the {split} split. Move one away.")
     return found
@@ -36,11 +38,11 @@ def read_released(files: dict[str, Path]) -> dict[str, list[Sample]]:
     "The samples of each split, as they are. A split with no file is empty."
     return {name: read_samples(files[name]) if name in files else [] for name in SPLITS}
 
-# %% ../../nbs/lib/data/released.ipynb #6bcc27ca
+# %% ../../nbs/lib/data/released.ipynb #1c755dba
 def with_types(splits: dict[str, list[Sample]], vcr_files: list[Path]) -> dict[str, list[Sample]]:
     "Give each sample that has no type that of its record in `vcr_files`, where there is one."
     wanted = {sample.original_vcr_annot_id for part in splits.values() for sample in part if not sample.type}
-    records = (entry for path in vcr_files for entry in read_lines(path, Record))
+    records = (entry for path in vcr_files if any(wanted) for entry in read_lines(path, Record))
     made = {record.annot_id: render(record, origin) for origin, record in records if record.annot_id in wanted}
 
     def typed(sample: Sample) -> Sample:

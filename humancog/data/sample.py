@@ -6,14 +6,17 @@
 __all__ = ['Box', 'Word', 'MAX_BOXES', 'sentence', 'Sample', 'left_to_right', 'big_to_small', 'check_box', 'parse_statement',
            'check_sample', 'check_unique', 'read_samples', 'encode_samples']
 
-# %% ../../nbs/lib/data/sample.ipynb #16a14c57
+# %% ../../nbs/lib/data/sample.ipynb #500b0b8e
+import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import regex
 
 from .files import InputError, json_lines, read_lines
 
@@ -71,7 +74,7 @@ def big_to_small(boxes: Sequence[Sequence[float]]) -> list[int]:
     keys = [(-(x2 - x1) * (y2 - y1), x1, y1, x2) for x1, y1, x2, y2, *_ in boxes]
     return sorted(range(len(boxes)), key=keys.__getitem__)
 
-# %% ../../nbs/lib/data/sample.ipynb #66a60343
+# %% ../../nbs/lib/data/sample.ipynb #a8ad18b6
 MAX_BOXES = 100
 
 
@@ -79,40 +82,46 @@ def check_box(box: Box, origin: str) -> None:
     "Refuse a box that cannot be x1, y1, x2, y2 in pixels."
     if len(box) not in (4, 5):
         problem = f"has {len(box)} numbers"
+    elif not math.isfinite(sum(box)):
+        problem = "has a number that is not finite"
+    elif max(box[:4]) <= 1.1 and any(box[:4]):
+        problem = "seems to be in fractions of the photo"
     elif not (box[2] > box[0] and box[3] > box[1]):
         problem = "is impossible: it ends before it starts, as boxes given as x, y, w, h or as x1, x2, y1, y2 do"
-    elif max(box[2:4]) <= 1.01:
-        problem = "seems to be in fractions of the photo"
     else:
         return
     raise InputError(
         f"{origin}: the box {list(box)} {problem}. Give x1, y1, x2, y2 in pixels, and a score if you like."
     )
 
-# %% ../../nbs/lib/data/sample.ipynb #4e90e4f0
+# %% ../../nbs/lib/data/sample.ipynb #6f8d4312
 class _Line(msgspec.Struct):
     annot_id: str | int
     img_fn: str
-    boxes: tuple[Box, ...]
-    statement: str | list[str | tuple[int]]
-    metadata_fn: str = ""
-    original_vcr_annot_id: str | int = ""
-    type: str = ""
-    subtype: str = ""
-    rule: str = ""
+    boxes: tuple[Box, ...] = ()
+    statement: str | list[str | tuple[int]] | None = None
+    metadata_fn: str | None = None  # pandas writes null for a field that only other lines have
+    original_vcr_annot_id: str | int | None = None
+    type: str | None = None
+    subtype: str | None = None
+    rule: str | None = None
+
+
+_LINK = re.compile(r"(?<![a-z\d_])PERSON[ _]?(\d{1,9})(?![a-z\d_])", re.IGNORECASE)
+_WORD = regex.compile(r"'s\b|[\w\p{N}]+(?:['-][\w\p{N}]+)*|\S", regex.IGNORECASE)
 
 
 def parse_statement(text: str) -> tuple[Word, ...]:
     "Split a plain statement into words and links."
-    tokens = re.finditer(r"\bPERSON[ _]?(\d{1,9})\b|'s\b|\w+(?:['-]\w+)*|\S", text.replace("’", "'"), re.IGNORECASE)
-    return tuple(int(token[1]) if token[1] else token[0] for token in tokens)
+    parts = _LINK.split(unicodedata.normalize("NFC", text).replace("’", "'"))  # text and numbers by turns
+    return tuple(word for n, part in enumerate(parts) for word in ([int(part)] if n % 2 else _WORD.findall(part)))
 
 
 def check_sample(sample: Sample) -> None:
     "Refuse a sample that has no link, a link to no box, or an impossible box."
     origin, count, links = sample.origin or sample.annot_id, len(sample.boxes), sample.links
     if not 0 < count <= MAX_BOXES:
-        raise InputError(f"{origin}: {count} boxes. Give one for each person, from 1 to {MAX_BOXES}.")
+        raise InputError(f"{origin}: {count} boxes. Give `boxes` one for each person, from 1 to {MAX_BOXES}.")
     if not links:
         raise InputError(
             f"{origin}: the statement has no link. Mark a person as [0] in a list, or PERSON0 in a string."
@@ -125,12 +134,15 @@ def check_sample(sample: Sample) -> None:
 
 
 def _from_line(line: _Line, origin: str) -> Sample:
-    text = line.statement
+    if (text := line.statement) is None:
+        raise InputError(
+            f"{origin}: there is no `statement`. Add one. If these are VCR's questions, `humancog build` makes "
+            "statements of its train.jsonl and val.jsonl; its test.jsonl has no labels, and is of no use."
+        )
     words = parse_statement(text) if isinstance(text, str) else tuple([w if isinstance(w, str) else w[0] for w in text])
-    source = line.metadata_fn, str(line.original_vcr_annot_id)
-    return Sample(
-        str(line.annot_id), line.img_fn, line.boxes, words, *source, line.type, line.subtype, line.rule, origin
-    )
+    source = line.metadata_fn or "", "" if line.original_vcr_annot_id is None else str(line.original_vcr_annot_id)
+    kind = line.type or "", line.subtype or "", line.rule or ""
+    return Sample(str(line.annot_id), line.img_fn, line.boxes, words, *source, *kind, origin)
 
 
 def check_unique(samples: Iterable[Sample]) -> None:

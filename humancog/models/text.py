@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['NAMES', 'Text']
 
-# %% ../../nbs/lib/models/text.ipynb #8e040180
+# %% ../../nbs/lib/models/text.ipynb #d765e571
 import random
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -15,7 +16,7 @@ from ..data.files import InputError
 from ..data.sample import Word
 from ..features.examples import Example
 
-# %% ../../nbs/lib/models/text.ipynb #4ef2abde
+# %% ../../nbs/lib/models/text.ipynb #92970d01
 NAMES = (
     "Casey",
     "Riley",
@@ -38,7 +39,11 @@ class Text:
     def __init__(self, tokenizer: Any, most: int) -> None:
         self.tokenizer, self.most = tokenizer, most
         self.ends: tuple[int, int] = tokenizer.cls_token_id, tokenizer.sep_token_id
-        self.pieces = cache(lambda word: tokenizer.encode(word, add_special_tokens=False, split_special_tokens=True))
+        self.pieces = cache(self._pieces)
+
+    def _pieces(self, word: str) -> list[int]:
+        word = unicodedata.normalize("NFC", word)  # a cased BERT knows é, but not an e and an accent
+        return self.tokenizer.encode(word, add_special_tokens=False, split_special_tokens=True)
 
     def __call__(self, words: Sequence[Word], seed: int | None = None) -> tuple[list[int], list[int]]:
         "The token ids of an example's `words`, and the place of each link among them."
