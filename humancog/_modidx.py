@@ -244,6 +244,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'humancog.data.photos.fractions': ('lib/data/photos.html#fractions', 'humancog/data/photos.py'),
                                       'humancog.data.photos.inside': ('lib/data/photos.html#inside', 'humancog/data/photos.py'),
                                       'humancog.data.photos.open_photo': ('lib/data/photos.html#open_photo', 'humancog/data/photos.py'),
+                                      'humancog.data.photos.photo_digest': ('lib/data/photos.html#photo_digest', 'humancog/data/photos.py'),
                                       'humancog.data.photos.photo_size': ('lib/data/photos.html#photo_size', 'humancog/data/photos.py')},
             'humancog.data.postprocess': { 'humancog.data.postprocess.Dropped': ( 'lib/data/postprocess.html#dropped',
                                                                                   'humancog/data/postprocess.py'),
