@@ -48,7 +48,7 @@ def pin(name: str) -> str:
         raise _unavailable(name, e) from None
     return f"{base}@{Path(path).parent.name}"
 
-# %% ../../nbs/lib/features/pretrained.ipynb #00cfe6b5
+# %% ../../nbs/lib/features/pretrained.ipynb #2e64d8b2
 @contextmanager
 def quietly() -> Iterator[None]:
     "Without transformers' progress bars, and its table of the heads that we do not use."
@@ -75,9 +75,9 @@ def load(kind: Any, name: str, **options: Any) -> Any:
         raise _unavailable(base, e) from None
 
 
-def load_model(kind: Any, name: str, **options: Any) -> Any:
-    "`kind.from_pretrained` for a model: in fp32, in evaluation mode, and with all its weights."
-    model, loading = load(kind, name, dtype="float32", output_loading_info=True, **options)
+def load_model(kind: Any, name: str, dtype: Any = "float32", **options: Any) -> Any:
+    "`kind.from_pretrained` for a model: in `dtype`, in evaluation mode, and with all its weights."
+    model, loading = load(kind, name, dtype=dtype, output_loading_info=True, **options)
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
             f"{name} has no weights for {missing[0]}, so it is no {type(model).__name__}. Name one that is."
