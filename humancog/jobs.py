@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train', 'predict', 'Evaluation', 'evaluate']
 
-# %% ../nbs/lib/jobs.ipynb #d767648e
+# %% ../nbs/lib/jobs.ipynb #17ba483f
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from .config import Config
 from .data.dataset import Dataset, is_dataset, read_report
 from .data.files import InputError, json_lines, write_bytes
 from .data.metrics import Score, score_predictions
-from .data.photos import check_photos
 from .data.predictions import Prediction, check_writable
 from .data.sample import Sample, read_samples
 from .features.examples import Example
@@ -28,13 +27,15 @@ from .loading import chosen_system
 from .models.system import system_named
 from .settings import chosen, configure, dataset_of, project
 from .training.calibration import fit_temperature
-from .training.identity import inputs_of, run_name
+from .training.checkpoints import Checkpoint
+from .training.claims import claimed, finished
+from .training.identity import Inputs, inputs_of, run_name
 from .training.inference import logits, predictions, prepare
 from .training.launch import launch
 from .training.loop import fit
-from .training.runs import Run, finished, read_run, write_history, write_run
+from .training.runs import Run, read_run, write_history, write_run
 
-# %% ../nbs/lib/jobs.ipynb #28e5da0e
+# %% ../nbs/lib/jobs.ipynb #1c21bec1
 def _open(cfg: Config) -> Dataset:
     with this_process().main_process_first():
         return dataset_of(cfg)
@@ -44,7 +45,6 @@ def _launched(job: str, cfg: Config, data: Dataset) -> bool:
     "Hand the job to `cfg.processes` new processes, unless this is to be done here."
     if cfg.processes == 1 or this_process().num_processes > 1:
         return False
-    check_photos(data.samples, data.images)  # so that bad input is one error, and not one from each process
     settings = msgspec.structs.asdict(replace(cfg, data=str(data.folder), images=str(data.images)))
     launch(
         ["-m", "humancog", job, "--quiet", *(f"--{n}={v}" for n, v in settings.items() if v is not None)], cfg.processes
@@ -70,13 +70,34 @@ def extract(**settings: Any) -> Extraction:
     "Fill the feature store with what `data` needs."
     cfg = configure(**settings)
     data = _open(cfg)
+    scenes = plain_scenes(data.samples, data.images)  # first, so that a bad photo is one error and not one a process
     _launched("extract", cfg, data)
-    return Extraction(cfg, data, prepare(data.samples, data.images, cfg))
+    return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
+
+# %% ../nbs/lib/jobs.ipynb #3617a046
+def _make_run(
+    folder: Path, cfg: Config, data: Dataset, inputs: Inputs, examples: dict[str, list[Example]], checkpoint: Checkpoint
+) -> None:
+    kind, process = system_named(cfg.model), this_process()
+    torch.manual_seed(cfg.seed)
+    system = kind.start(cfg, examples["train"]).to(process.device)
+    history = fit(system, examples["train"], examples["val"], checkpoint) if kind.learns and cfg.steps else iter(())
+    write_history(folder, cfg, history) if process.is_main_process else list(history)
+
+    scores = {}
+    for split in (split for split in ("val", "test") if examples[split]):
+        system.expect(examples[split])
+        scores[split] = logits(system, examples[split])
+    if kind.learns:
+        system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
+    if process.is_main_process:
+        write_run(folder, system, data, inputs, examples, scores)
+    process.wait_for_everyone()
 
 
 def train(**settings: Any) -> Run:
-    "Train a system on `data`, and score it on the validation and test sets. A run that is finished is not repeated."
-    cfg, process = configure(**settings), this_process()
+    "Train a system on `data` and score it. An unfinished run goes on, and a finished one is not repeated."
+    cfg = configure(**settings)
     data = _open(cfg)
     if not (data.splits["train"] and data.splits["val"]):
         raise InputError(f"Training needs training and validation samples, but this is {data}. Add more photos.")
@@ -89,21 +110,9 @@ def train(**settings: Any) -> Run:
 
     everything = iter(prepare(data.samples, data.images, cfg, scenes=scenes))
     examples = {split: [next(everything) for _ in samples] for split, samples in data.splits.items()}
-    torch.manual_seed(cfg.seed)
-    system = kind.start(cfg, examples["train"]).to(process.device)
-    process.wait_for_everyone()  # all have looked at the folder before one writes in it
-    history = fit(system, examples["train"], examples["val"]) if kind.learns and cfg.steps else iter(())
-    write_history(folder, cfg, history) if process.is_main_process else list(history)
-
-    scores = {}
-    for split in (split for split in ("val", "test") if examples[split]):
-        system.expect(examples[split])
-        scores[split] = logits(system, examples[split])
-    if kind.learns:
-        system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
-    if process.is_main_process:
-        write_run(folder, system, data, inputs, examples, scores)
-    process.wait_for_everyone()
+    with claimed(folder, cfg, inputs) as checkpoint:
+        if checkpoint:
+            _make_run(folder, cfg, data, inputs, examples, checkpoint)
     return read_run(folder)
 
 # %% ../nbs/lib/jobs.ipynb #bf4a2927

@@ -30,12 +30,14 @@ class Regions:
     labels: list[str]
     features: np.ndarray  # (R, D)
 
-# %% ../../nbs/lib/features/store.ipynb #76acbb3f
+# %% ../../nbs/lib/features/store.ipynb #a3afb602
 FORMAT = "1"
 
 
 class StoreWriter:
-    "Collects entries, and writes a shard every half minute, every 128 MB, and on leaving its `with` block."
+    "Collects entries, and writes a shard every 128 MB, on leaving its `with` block, and at least every half minute."
+
+    patience = 2  # seconds; few at first, so that a short job keeps its work too
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -49,8 +51,9 @@ class StoreWriter:
         "Store `regions` under `key`, a `digest`."
         self.entries[key] = regions
         self.size += regions.features.nbytes
-        if self.size > 128e6 or time.monotonic() - self.started > 30:
+        if self.size > 128e6 or time.monotonic() - self.started > self.patience:
             self.flush()
+            self.patience = min(2 * self.patience, 30)
 
     def flush(self) -> None:
         "Write what has been added."

@@ -43,7 +43,7 @@ def plan_steps(lengths: Sequence[int], budget: int, steps: int, seed: int) -> li
     epochs = (index for _ in count() for index in rng.permutation(len(lengths)).tolist())
     return [np.array(step) for step in islice(by_tokens(epochs, lengths, min(budget, sum(lengths))), steps)]
 
-# %% ../../nbs/lib/training/batches.ipynb #1099ddf4
+# %% ../../nbs/lib/training/batches.ipynb #1d049c82
 def pass_budget(cfg: Config, device: torch.device) -> int:
     "The most tokens for one forward pass."
     if cfg.pass_tokens or device.type != "cuda":
@@ -85,16 +85,17 @@ class Steps(Dataset[Step]):
         ]
         return Step(passes, 1 / len(step) if step[self.share] else 0.0, sum(self.lengths[i] for i in step))
 
-    def prefetched(self) -> Iterable[Step]:
-        "With a GPU, spare cores prepare the next steps while it works."
+    def prefetched(self, done: int = 0) -> Iterable[Step]:
+        "The steps after the first `done`. With a GPU, spare cores prepare the next ones while it works."
         process = this_process()
         if process.device.type == "cuda" and sys.platform == "linux":
             room = shutil.disk_usage("/dev/shm").free // (12_000 * self.system.cfg.batch_tokens)  # small in a container
             if workers := min((os.cpu_count() or 1) // process.num_processes, room, 6):
-                return forked_loader(self, workers, pin=True)
-        return (self[number] for number in range(len(self)))
+                return forked_loader(self, workers, pin=True, done=done)
+        return (self[number] for number in range(done, len(self)))
 
 
-def forked_loader(steps: Steps, workers: int, pin: bool) -> DataLoader[Step]:
+def forked_loader(steps: Steps, workers: int, pin: bool, done: int = 0) -> DataLoader[Step]:
     "`steps` in order, made by forked workers, which share the store's memory maps."
-    return DataLoader(steps, None, num_workers=workers, pin_memory=pin, multiprocessing_context="fork")
+    left = range(done, len(steps))
+    return DataLoader(steps, None, sampler=left, num_workers=workers, pin_memory=pin, multiprocessing_context="fork")

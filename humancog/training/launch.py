@@ -5,12 +5,16 @@
 # %% auto #0
 __all__ = ['launch']
 
-# %% ../../nbs/lib/training/launch.ipynb #4cf15897
+# %% ../../nbs/lib/training/launch.ipynb #5220ca5b
+import ctypes
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +23,13 @@ import torch
 from ..data.files import InputError
 from ..features.hardware import MEETING
 
-# %% ../../nbs/lib/training/launch.ipynb #4a250228
+# %% ../../nbs/lib/training/launch.ipynb #a4f66e06
+def _die_with_parent() -> Callable[[], object] | None:
+    "What a new process calls so that a kill of the job ends it too, and it does not keep its GPU and the run's lock."
+    set_death_signal = 1  # Linux's PR_SET_PDEATHSIG
+    return partial(ctypes.CDLL(None).prctl, set_death_signal, signal.SIGKILL) if sys.platform == "linux" else None
+
+
 def launch(arguments: list[str], processes: int) -> None:
     "Run Python with `arguments` in that many processes. If one fails, all are stopped."
     if 0 < (gpus := torch.cuda.device_count()) < processes:
@@ -34,7 +44,9 @@ def launch(arguments: list[str], processes: int) -> None:
         }
         children = [
             subprocess.Popen(
-                [sys.executable, *arguments], env=shared | dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank))
+                [sys.executable, *arguments],
+                env=shared | dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank)),
+                preexec_fn=_die_with_parent(),
             )
             for rank in range(processes)
         ]
