@@ -230,7 +230,7 @@ def edit(path, pattern, new):
 
 @slow
 @pytest.mark.parametrize("change", ["photo", "box", "statement", "model"])
-def test_a_changed_input_gets_neither_the_finished_run_nor_its_folder(home, tmp_path, change):
+def test_a_changed_input_gets_neither_the_finished_run_nor_old_features(home, tmp_path, change):
     copy = shutil.copytree(home, tmp_path / "copy")
     sample, flags = open_data(None, copy / "data").splits["train"][0], []
     photo = copy / "data/demo/vcr1images" / sample.img_fn
@@ -241,11 +241,17 @@ def test_a_changed_input_gets_neither_the_finished_run_nor_its_folder(home, tmp_
     elif change == "statement":
         edit(copy / "data/demo/train.jsonl", '"put"', '"lay"')
     else:
-        flags = ["--bert", PRESETS["demo"]["bert"]]
+        flags = ["--encoder=timm/resnet50.a1_in1k"]
 
     refused = Job(copy, ["train", "--out=unbroken", *flags], Moment(STEP)).ends(2)
-    assert "holds a run that differs in " + {"photo": "photos", "model": "bert"}.get(change, "data") in refused.output
+    assert (
+        "holds a run that differs in " + {"photo": "photos", "model": "encoder"}.get(change, "data") in refused.output
+    )
     assert files(copy / "unbroken") == files(home / "unbroken")
+
+    extracted = Job(copy, ["extract", "--store", copy / "store", *flags], Moment(ENTRY)).ends().progress
+    everything = len(features(home / "store"))
+    assert extracted == {"photo": 1 + len(sample.boxes), "box": 1, "statement": 0, "model": everything}[change]
 
 
 # Extraction

@@ -39,7 +39,7 @@ def writing(path: Path) -> Iterator[None]:
                 ) from None
         raise
 
-# %% ../../nbs/lib/data/files.ipynb #23c5b32d
+# %% ../../nbs/lib/data/files.ipynb #888bd7d1
 def _lock(room: Path, timeout: float = -1) -> AbstractContextManager[object]:
     from filelock import FileLock  # takes as long to import as all the rest of `humancog --help`
 
@@ -59,6 +59,8 @@ def sweep(folder: Path) -> None:
 
 def _publish(draft: Path, path: Path) -> None:
     if draft.is_file():
+        with suppress(OSError):  # as any new file; safetensors would make its own unreadable to other users
+            draft.chmod(draft.parent.stat().st_mode & 0o666)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # or a power cut could leave the moved file empty
     try:
