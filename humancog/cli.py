@@ -20,7 +20,7 @@ from .config import FIELDS, HARDWARE, describe, suggest
 from .data.files import InputError
 from .settings import chosen
 
-# %% ../nbs/lib/cli.ipynb #877d02a7
+# %% ../nbs/lib/cli.ipynb #edd3946c
 def _build(src: str, **arguments: Any) -> object:
     settings = chosen(**arguments)
     data = humancog.build(src, **{name: settings[name] for name in arguments if name in settings})
@@ -49,6 +49,10 @@ def _score(predictions: str, gold: str, json: bool) -> object:
 
 
 def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
+    from humancog.analysis.answer import picture_format
+
+    if out and picture_format(Path(out)) and Path(out).exists() and Path(out).samefile(photo):
+        raise InputError(f"{out} is the photo itself, which would be lost. Choose another --out.")
     found = humancog.ground(photo, text, **arguments)
     if out:
         found.save(out)

@@ -17,7 +17,7 @@ from .models.system import System, system_named, systems
 from .settings import chosen, configure
 from .training.runs import Run
 
-# %% ../nbs/lib/loading.ipynb #2eed6aa0
+# %% ../nbs/lib/loading.ipynb #a67d52d9
 def _untrained(settings: dict[str, Any]) -> System:
     given, device = typed(settings), this_process().device
     cfg = configure(**{"model": "aligned", "preset": "large" if device.type == "cuda" else "small"} | given)
@@ -27,7 +27,7 @@ def _untrained(settings: dict[str, Any]) -> System:
             f"The model {cfg.model!r} must be trained first. Give `run`, a folder that `humancog train` made, or one "
             f"of {ready}."
         )
-    cfg = replace(cfg, steps=0, weights=given.get("weights"), features=given.get("features"))
+    cfg = replace(cfg, steps=0, max_objects=0, weights=given.get("weights"), features=given.get("features"))
     kind.check(cfg, [])
     return kind.start(cfg, ()).to(device).eval()
 
@@ -44,4 +44,5 @@ def chosen_system(run: Run | None, **settings: Any) -> System:
     if fixed := [name for name in given if name not in (*PLACES, *HARDWARE, "decoding")]:
         raise InputError(f"A run has its own {fixed[0]}, and it cannot be changed. Leave `{fixed[0]}` out.")
     callers = {name: getattr(here, name) for name in (*PLACES, *HARDWARE, *given)}
+    callers["features"] = here.features or run.config.features
     return run.load(replace(run.config, **run.manifest.inputs.models, **callers))

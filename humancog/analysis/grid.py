@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Result', 'run_grid']
 
-# %% ../../nbs/lib/analysis/grid.ipynb #4673e4af
+# %% ../../nbs/lib/analysis/grid.ipynb #06ccd180
 import sys
 import time
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ from ..features.scenes import Scene, plain_scenes
 from ..jobs import locate
 from ..models.system import system_named
 from ..settings import configure
-from ..training.runs import Run, finished, read_run
+from ..training.claims import finished
+from ..training.runs import Run, read_run
 
 # %% ../../nbs/lib/analysis/grid.ipynb #1921e8a3
 @dataclass

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Size', 'MAX_PIXELS', 'OVERSHOOT', 'inside', 'photo_size', 'as_rgb', 'open_photo', 'photo_digest', 'fractions',
-           'check_photos']
+           'check_fit', 'check_photos']
 
 # %% ../../nbs/lib/data/photos.ipynb #da6e8e55
 import math
@@ -100,7 +100,7 @@ def photo_digest(path: Path) -> str:
         clear = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] != 255
         return digest(file_digest(path), 2) if clear or image.format == "TIFF" else file_digest(path)
 
-# %% ../../nbs/lib/data/photos.ipynb #07b35553
+# %% ../../nbs/lib/data/photos.ipynb #1bc5fd64
 OVERSHOOT = 0.1  # of the photo's width or height
 
 
@@ -138,6 +138,17 @@ def _check_spread(samples: list[Sample], sizes: dict[str, Size]) -> None:
         warnings.warn(message, stacklevel=3)
 
 
+def check_fit(box: Box, size: Size, origin: str, photo: str) -> None:
+    "Refuse a box that is more than a little over the edge of a photo."
+    (x1, y1, x2, y2, *_), (width, height) = box, size
+    over = max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
+    if over > OVERSHOOT or x1 >= width or y1 >= height or min(x2, y2) <= 0:
+        raise InputError(
+            f"{origin}: the box {[x1, y1, x2, y2]} lies outside {photo}, which is {width}×{height}. "
+            "Give x1, y1, x2, y2 in pixels of this photo, as a viewer shows it."
+        )
+
+
 def check_photos(samples: Iterable[Sample], images: Path) -> dict[str, Size]:
     "Check that each sample's photo is there, whole, and holds its boxes. Returns the size for each `img_fn`."
     if not images.is_dir():
@@ -147,13 +158,7 @@ def check_photos(samples: Iterable[Sample], images: Path) -> dict[str, Size]:
         origin = sample.origin or sample.annot_id
         if sample.img_fn not in sizes:
             sizes[sample.img_fn] = _checked_size(inside(images, sample.img_fn, origin), origin)
-        width, height = sizes[sample.img_fn]
-        for x1, y1, x2, y2, *_ in sample.boxes:
-            over = max(-x1 / width, -y1 / height, x2 / width - 1, y2 / height - 1)
-            if over > OVERSHOOT or x1 >= width or y1 >= height or min(x2, y2) <= 0:
-                raise InputError(
-                    f"{origin}: the box {[x1, y1, x2, y2]} lies outside {sample.img_fn}, which is {width}×{height}. "
-                    "Give x1, y1, x2, y2 in pixels of this photo, as a viewer shows it."
-                )
+        for box in sample.boxes:
+            check_fit(box, sizes[sample.img_fn], origin, sample.img_fn)
     _check_spread(samples, sizes)
     return sizes

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_image_text', 'Prompts']
 
-# %% ../../nbs/lib/features/prompts.ipynb #493fe404
+# %% ../../nbs/lib/features/prompts.ipynb #6e034f3d
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -19,17 +19,18 @@ from ..config import Config
 from ..data.files import InputError, digest
 from .encoders import WHOLE, use_exact_gelu
 from .hardware import autocast, this_process
-from .pretrained import load, load_model
+from .precomputed import is_precomputed
+from .pretrained import load, load_model, torchvision_builder
 from .scenes import pinned, store_folder
 from .store import Entry, Regions, StoreWriter, find
 
-# %% ../../nbs/lib/features/prompts.ipynb #bc908cad
+# %% ../../nbs/lib/features/prompts.ipynb #0b28df07
 def check_image_text(cfg: Config) -> None:
     "Refuse features that no text can be compared with."
     from transformers import AutoConfig
 
     remedy = "Set `encoder` to a SigLIP or SigLIP 2 model of a fixed resolution, and leave `features` out."
-    if cfg.features or cfg.encoder.startswith("torchvision/") or load(AutoConfig, cfg.encoder).model_type != "siglip":
+    if is_precomputed(cfg) or torchvision_builder(cfg.encoder) or load(AutoConfig, cfg.encoder).model_type != "siglip":
         raise InputError(
             f"{cfg.model} compares regions with text, which {cfg.features or cfg.encoder} cannot. {remedy}"
         )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['overlaps', 'found_again', 'Scene', 'plain_scenes', 'pinned', 'store_folder', 'wanted', 'with_features']
 
-# %% ../../nbs/lib/features/scenes.ipynb #52530abe
+# %% ../../nbs/lib/features/scenes.ipynb #afceb304
 import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,18 +17,19 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 from msgspec.structs import replace
+from PIL import Image
 from tqdm.auto import tqdm
 
 from ..config import Config
-from ..data.files import digest, file_digest
-from ..data.photos import Size, check_photos, fractions, inside
+from ..data.files import digest
+from ..data.photos import Size, check_photos, fractions, inside, open_photo, photo_digest
 from ..data.sample import Box, Sample
 from .detectors import NOTHING, given_objects
 from .extractor import BUILT_IN, Extractor, Task
 from .hardware import this_process
 from .precomputed import PRECOMPUTED, Precomputed, is_precomputed
 from .pretrained import pin, torchvision_builder
-from .store import Entry, StoreWriter, find
+from .store import Entry, Held, StoreWriter, find
 
 # %% ../../nbs/lib/features/scenes.ipynb #17b76fdd
 def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # (A, 4), (B, 4) -> (A, B) twice
@@ -46,7 +47,7 @@ def found_again(
     is_person = np.array([label in persons for label in labels], bool)
     return ((iou > 0.8) | is_person & ((iou > 0.3) | (within > 0.8))).any(0)
 
-# %% ../../nbs/lib/features/scenes.ipynb #3f3a28cd
+# %% ../../nbs/lib/features/scenes.ipynb #3b17b50a
 @dataclass(frozen=True, slots=True)
 class Scene:
     "A photo and the people in it. Boxes are fractions of the photo. Features stay on disk until they are asked for."
@@ -55,9 +56,25 @@ class Scene:
     content: str  # the digest of the photo's file
     size: Size
     people: np.ndarray  # (P, 4) from left to right
-    candidates: tuple[Entry, ...] = ()
-    context: Entry | None = None
+    candidates: tuple[Entry | Held, ...] = ()
+    context: Entry | Held | None = None
     rows: np.ndarray | None = None  # (O,) the rows of `context` that are context objects
+    image: Image.Image | None = None  # the photo, perhaps scaled down, where it is held in memory
+
+    def picture(self) -> Image.Image:
+        return self.image or open_photo(self.photo)
+
+    def having(
+        self,
+        candidates: Sequence[Entry | Held],
+        context: Entry | Held,
+        most: int,
+        persons: Collection[str] = ("person",),
+    ) -> "Scene":
+        "With its features, and with the `most` best detections that are no candidate."
+        again = found_again(self.people, context.read("boxes")[1:], context.labels()[1:], persons)  # 0 is the image
+        rows = (1 + np.flatnonzero(~again)[:most]).astype(np.uint8)
+        return Scene(self.photo, self.content, self.size, self.people, tuple(candidates), context, rows, self.image)
 
     def _objects(self, column: str) -> np.ndarray:
         assert self.context, "This scene was read without features"
@@ -87,7 +104,7 @@ def plain_scenes(samples: Sequence[Sample], images: Path) -> list[Scene]:
     sizes = check_photos(samples, images)
     paths = {name: inside(images, name, name) for name in sizes}
     with ThreadPoolExecutor() as pool:
-        contents = dict(zip(paths, pool.map(file_digest, paths.values())))
+        contents = dict(zip(paths, pool.map(photo_digest, paths.values())))
 
     @cache
     def scene(name: str, metadata: str, boxes: tuple[Box, ...]) -> Scene:
@@ -96,7 +113,7 @@ def plain_scenes(samples: Sequence[Sample], images: Path) -> list[Scene]:
 
     return [scene(s.img_fn, s.metadata_fn, tuple(sorted(box[:4] for box in s.boxes))) for s in samples]
 
-# %% ../../nbs/lib/features/scenes.ipynb #7e06f95b
+# %% ../../nbs/lib/features/scenes.ipynb #473ad8b0
 _RECIPE = 1  # raise it with any change that alters the features
 
 
@@ -176,7 +193,5 @@ def with_features(scenes: Sequence[Scene], samples: Sequence[Sample], images: Pa
         scene, context = distinct[number][0], found[task.context or ""]
         entries = tuple(found[key] for key in candidates)
         persons = [entry.labels()[0] for entry in entries] if files else ["person"]
-        again = found_again(scene.people, context.read("boxes")[1:], context.labels()[1:], persons)  # 0 is the image
-        rows = (1 + np.flatnonzero(~again)[: cfg.max_objects]).astype(np.uint8)
-        full[number] = Scene(scene.photo, scene.content, scene.size, scene.people, entries, context, rows)
+        full[number] = scene.having(entries, context, cfg.max_objects, persons)
     return [full[id(scene)] for scene in scenes]

@@ -33,7 +33,7 @@ def bert_config(cfg: Config) -> Any:
     config.num_hidden_layers = cfg.depth or config.num_hidden_layers
     return config
 
-# %% ../../nbs/lib/models/bert.ipynb #35afbc57
+# %% ../../nbs/lib/models/bert.ipynb #2c261d9f
 class FromBert(System):
     "A system that reads the statement as a BERT's tokens."
 
@@ -79,6 +79,9 @@ class FromBert(System):
         text = cls.reader(cfg.bert, bert_config(cfg))
         for example in examples:
             text.check(example)
+
+    def accept(self, example: Example) -> None:
+        self.text.check(example)
 
     def tokens(self, examples: Sequence[Example], seeds: Sequence[int] | None) -> list[tuple[list[int], list[int]]]:
         "Each example's token ids, and the places of its links among them."

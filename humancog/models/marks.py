@@ -20,7 +20,7 @@ from torch import Tensor, tensor
 
 from ..data.drawing import colour
 from ..data.files import InputError
-from ..data.photos import Size, open_photo
+from ..data.photos import Size
 from ..data.sample import MAX_BOXES, sentence
 from ..features.examples import Example
 from ..features.pretrained import load
@@ -53,7 +53,7 @@ def draw_marks(photo: Image.Image, people: np.ndarray, marks: Sequence[str], siz
         pen.text(((tag[:2] + tag[2:]) / 2).tolist(), mark, "white", font, "mm", stroke_width=height / 40)
     return picture
 
-# %% ../../nbs/lib/models/marks.ipynb #c452c7cd
+# %% ../../nbs/lib/models/marks.ipynb #aee9411c
 @dataclass(frozen=True)
 class Question:
     "The chat about one statement."
@@ -117,7 +117,7 @@ class Asker:
 
     def picture(self, example: Example) -> Image.Image:
         scene = example.scene
-        return draw_marks(open_photo(scene.photo), scene.people, list(self.marks), self.size(scene.size))
+        return draw_marks(scene.picture(), scene.people, list(self.marks), self.size(scene.size))
 
     def encode(self, texts: Sequence[str], pictures: Sequence[Image.Image]) -> dict[str, Tensor]:
         "The model's inputs, padded on the right."

@@ -21,7 +21,7 @@ from ..config import PRESETS, Config, suggest
 from ..data.files import InputError
 from ..features.examples import Example
 
-# %% ../../nbs/lib/models/system.ipynb #57475f07
+# %% ../../nbs/lib/models/system.ipynb #a80f92b6
 @dataclass(frozen=True)
 class Batch:
     "Each system's batch is a dataclass of tensors, or of further batches, that derives from this."
@@ -85,6 +85,9 @@ class System(nn.Module):
         "Refuse, before features are extracted, what the system (the one `saved` there, if so) cannot take."
         if cfg.weights:
             raise InputError(f"{cfg.model} has no released checkpoint to start from. Leave `weights` out.")
+
+    def accept(self, example: Example) -> None:
+        "`check` for one more example, with what is already loaded."
 
     def expect(self, examples: Sequence[Example]) -> None:
         "Do once, and keep in the store, whatever `collate` would do again and again for `examples`."

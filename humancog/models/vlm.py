@@ -57,7 +57,7 @@ def adapted(cfg: Config, marks: list[int], device: torch.device) -> nn.Module:
         enable({"use_reentrant": False})
     return model
 
-# %% ../../nbs/lib/models/vlm.ipynb #4d4bb6ff
+# %% ../../nbs/lib/models/vlm.ipynb #e3eb96f0
 @dataclass(frozen=True)
 class VlmBatch(Batch):
     "A batch with B statements and K links."
@@ -127,6 +127,9 @@ class Vlm(System):
             torch.cat([row[example.mentions] for row, example in zip(places, examples)]),
             collate_links(examples),
         )
+
+    def accept(self, example: Example) -> None:
+        self.asker.check(example)
 
     def length(self, example: Example) -> int:
         return self.asker.length(example)
