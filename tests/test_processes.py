@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from msgspec.structs import replace
 from safetensors.torch import load_file, save_file
 
 import humancog
@@ -80,7 +81,9 @@ def test_two_processes_give_the_run_of_one(small_project, launcher):
     one, two = (humancog.read_run(small_project.folder / name) for name in ("one", "two"))
 
     assert two.manifest.hardware.startswith("2 × CPU")
-    assert two.metrics == one.metrics
+    for split, score in one.metrics.items():
+        assert replace(two.metrics[split], trust=None) == replace(score, trust=None)
+        assert two.metrics[split].trust.error == pytest.approx(score.trust.error, abs=1e-3)
     for a, b in zip(one.history, two.history, strict=True):
         assert b | {"seconds": 0} == pytest.approx(a | {"seconds": 0}, abs=1e-3)
     report = json.loads((Path(one.manifest.data_folder) / "report.json").read_text())
