@@ -67,7 +67,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     tau: Annotated[float, Meta(gt=0, le=1e6), _doc("τ, the temperature")] = 20.0
     layer: Annotated[Positive, _doc("l: the loss reads the l-th layer from the last; 1 is the last")] = 3
     # Settings of single systems
-    ban_size: Annotated[Positive, _doc("BAN's hidden size")] = 1280
+    width: Annotated[Positive, _doc("The hidden size of BAN and of `aligned`")] = 1280
     adversarial_step: Annotated[Weight, _doc("VILLA: the length of a perturbation's step")] = 0.1
     adversarial_weight: Annotated[Weight, _doc("VILLA: the weight of the divergence from the clean prediction")] = 1.0
     vlm: Annotated[str, _doc("The image-text chat model that `vlm` asks")] = "Qwen/Qwen3-VL-8B-Instruct"

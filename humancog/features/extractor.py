@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUILT_IN', 'ENOUGH', 'Task', 'Extractor']
 
-# %% ../../nbs/lib/features/extractor.ipynb #126caece
+# %% ../../nbs/lib/features/extractor.ipynb #e4d2924d
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 

@@ -109,7 +109,7 @@ class BanLstm(Ban):
     "BAN(LSTM)."
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        **dict.fromkeys(["demo", "small"], _LSTM | {"ban_size": 384}),
+        **dict.fromkeys(["demo", "small"], _LSTM | {"width": 384}),
         **dict.fromkeys(["base", "large"], _LSTM | {"bert": "google-bert/bert-base-uncased"}),
     }
 
@@ -117,8 +117,8 @@ class BanLstm(Ban):
         super().__init__(cfg, bert, text, features)
         table = bert.embeddings.word_embeddings.weight.detach()
         self.words = nn.Embedding.from_pretrained(0.4 * table / table.std(), freeze=False)
-        self.lstm = nn.LSTM(table.shape[1], (cfg.ban_size + 1) // 2, bidirectional=True)
-        self.attention = Bilinear(2 * self.lstm.hidden_size, features, cfg.ban_size)
+        self.lstm = nn.LSTM(table.shape[1], (cfg.width + 1) // 2, bidirectional=True)
+        self.attention = Bilinear(2 * self.lstm.hidden_size, features, cfg.width)
 
     def link_states(self, batch: BanBatch) -> Tensor:
         states, _ = self.lstm(pack_sequence(self.words(batch.ids).split(batch.lengths.tolist()), enforce_sorted=False))
@@ -134,7 +134,7 @@ class BanBert(Ban):
     "BAN(BERT)."
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        **dict.fromkeys(["demo", "small"], _RECIPE | {"ban_size": 384}),
+        **dict.fromkeys(["demo", "small"], _RECIPE | {"width": 384}),
         **dict.fromkeys(["base", "large"], _RECIPE | {"new_lr_factor": 16.0}),  # BAN's 1e-3 for all but the BERT
     }
 
@@ -142,7 +142,7 @@ class BanBert(Ban):
         super().__init__(cfg, bert, text, features)
         self.embeddings, self.encoder = bert.embeddings, Transformer(bert.encoder.layer, cfg.dropout)
         self.embeddings.dropout = nn.Identity()  # the Transformer has it
-        self.attention = Bilinear(bert.config.hidden_size, features, cfg.ban_size)
+        self.attention = Bilinear(bert.config.hidden_size, features, cfg.width)
 
     def link_states(self, batch: BanBatch) -> Tensor:
         ids = batch.ids[None]
