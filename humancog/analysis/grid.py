@@ -24,7 +24,7 @@ from ..settings import configure
 from ..training.claims import finished
 from ..training.runs import Run, read_run
 
-# %% ../../nbs/lib/analysis/grid.ipynb #1921e8a3
+# %% ../../nbs/lib/analysis/grid.ipynb #f2bed0a8
 @dataclass
 class Result:
     "A row's finished runs, and what went wrong with its others."
@@ -41,8 +41,9 @@ def _train(settings: dict[str, Any], folder: Path) -> Run:
     notebook = Path(humancog.__file__).parents[1] / "nbs/train.ipynb"
     executed = folder.parent / "notebooks" / f"{folder.name}.ipynb"
     executed.parent.mkdir(parents=True, exist_ok=True)
+    quiet: dict[str, Any] = {"extra_arguments": ["--IPKernelApp.log_level=ERROR"]}
     try:
-        papermill.execute_notebook(notebook, executed, settings | {"out": str(folder)}, progress_bar=False)
+        papermill.execute_notebook(notebook, executed, settings | {"out": str(folder)}, progress_bar=False, **quiet)
     except papermill.PapermillExecutionError as e:
         raise InputError(e.evalue if e.ename == "InputError" else f"{e.ename}; see notebooks/{executed.name}") from None
     except RuntimeError as e:  # the kernel died
