@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TORCHVISION_WEIGHTS', 'is_pinned', 'torchvision_builder', 'pin', 'quietly', 'load', 'load_model']
 
-# %% ../../nbs/lib/features/pretrained.ipynb #f59a4c25
+# %% ../../nbs/lib/features/pretrained.ipynb #f68b45db
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub import errors
+from safetensors import SafetensorError
 
 from ..data.files import InputError, digest, file_digest
 
-# %% ../../nbs/lib/features/pretrained.ipynb #789101a6
+# %% ../../nbs/lib/features/pretrained.ipynb #6b8aca30
 def _split(name: str) -> tuple[str, str | None]:
     match = re.fullmatch(r"(.+)@([0-9a-f]{32,40})", name)
     return (match[1], match[2]) if match else (name, None)
@@ -37,10 +39,24 @@ def torchvision_builder(name: str) -> str | None:
 
 
 def _unavailable(name: str, error: Exception) -> InputError:
-    return InputError(
-        f"Cannot load the model {name!r} ({str(error).strip().splitlines()[0]}). Check its name on huggingface.co and "
-        "your network, or give a folder that holds the model."
-    )
+    def due_to(*kinds: type) -> bool:
+        return isinstance(error, kinds) or isinstance(error.__cause__, kinds)  # transformers wraps the Hub's errors
+
+    cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+    if Path(name).is_dir():
+        problem = f"{cause}. Check that the folder is whole, and holds the right kind of model."
+    elif due_to(errors.GatedRepoError):
+        problem = "it is gated. Accept its terms on Hugging Face, and run `hf auth login`."
+    elif due_to(errors.RepositoryNotFoundError, errors.HFValidationError):
+        problem = "no folder and no public model on Hugging Face has that name. Check its spelling."
+    elif due_to(errors.LocalEntryNotFoundError):
+        problem = (
+            "it is not in your cache, and Hugging Face cannot be reached. Check your network and HF_HUB_OFFLINE, or "
+            "give a folder that holds the model."
+        )
+    else:
+        problem = f"{cause}. Check your network, and that it is the right kind of model."
+    return InputError(f"Cannot load the model {name!r}: {problem}")
 
 
 def pin(name: str) -> str:
@@ -64,7 +80,7 @@ def pin(name: str) -> str:
         raise _unavailable(name, e) from None
     return f"{base}@{Path(path).parent.name}"
 
-# %% ../../nbs/lib/features/pretrained.ipynb #2e64d8b2
+# %% ../../nbs/lib/features/pretrained.ipynb #deed73cc
 @contextmanager
 def quietly() -> Iterator[None]:
     "Without transformers' progress bars, and its table of the heads that we do not use."
@@ -86,9 +102,13 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     base, revision = _split(pin(name))
     try:
         with quietly():
-            return kind.from_pretrained(base, revision=revision, trust_remote_code=False, **options)
-    except (OSError, ValueError) as e:
+            loaded = kind.from_pretrained(base, revision=revision, trust_remote_code=False, **options)
+        tokenizer = getattr(loaded, "tokenizer", loaded)
+        if hasattr(tokenizer, "all_special_ids") and len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise ValueError("its tokenizer's files are missing")
+    except (OSError, ValueError, SafetensorError, errors.HTTPError) as e:
         raise _unavailable(base, e) from None
+    return loaded
 
 
 def load_model(kind: Any, name: str, dtype: Any = "float32", **options: Any) -> Any:
