@@ -21,7 +21,7 @@ from PIL import ExifTags, Image, ImageOps
 from .files import InputError, digest, file_digest
 from .sample import Box, Sample
 
-# %% ../../nbs/lib/data/photos.ipynb #2f4c1ec4
+# %% ../../nbs/lib/data/photos.ipynb #09822c29
 def inside(folder: Path, name: str, origin: str) -> Path:
     "The file `name` in `folder`."
     relative = Path(os.path.normpath(name.replace("\\", "/")))
@@ -29,8 +29,8 @@ def inside(folder: Path, name: str, origin: str) -> Path:
         raise InputError(f"{origin}: {name!r} leads out of the image folder. Give a path relative to {folder}.")
     if name.isascii():
         return folder / relative
-    spellings = [relative, unicodedata.normalize("NFC", str(relative)), unicodedata.normalize("NFD", str(relative))]
-    return next(filter(Path.exists, map(folder.joinpath, spellings)), folder / relative)
+    spellings = str(relative), unicodedata.normalize("NFC", str(relative)), unicodedata.normalize("NFD", str(relative))
+    return folder / next((spelling for spelling in spellings if (folder / spelling).exists()), relative)
 
 # %% ../../nbs/lib/data/photos.ipynb #11c240a8
 Size = tuple[int, int]  # width, height
