@@ -71,7 +71,7 @@ def _benchmark(**arguments: Any) -> object:
 
     return benchmark(**arguments)
 
-# %% ../nbs/lib/cli.ipynb #2741fa59
+# %% ../nbs/lib/cli.ipynb #480be3da
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -120,9 +120,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     explore = command(_explore, "Open a data set and runs in the FiftyOne App.", ["data", "images", "store"])
     explore.add_argument("--run", nargs="+", action="extend", default=[], help="Folders that `humancog train` made")
+    explore.add_argument("--splits", help="For instance val,test; without it, all")
     explore.add_argument("--port", type=int, help="The App's port on this machine")
     benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", [])
-    benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory")
+    benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory,ground,explore")
     benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 

@@ -17,7 +17,7 @@ from msgspec import Meta
 
 from .data.files import InputError
 
-# %% ../nbs/lib/config.ipynb #890a460c
+# %% ../nbs/lib/config.ipynb #52339f11
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
@@ -47,13 +47,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     paper_rules: Annotated[bool, _doc("Build with the rules for the paper's seven question types only")] = False
     decoding: Annotated[Decoding, _doc("best: each link's best box; joint: a different box for each person")] = "best"
     # Features
-    detector: Annotated[str, _doc("A transformers detector, `given` (the data's own boxes) or `none`")] = (
+    detector: Annotated[str, _doc("A transformers or `torchvision/` detector, `given` (the data's own) or `none`")] = (
         "facebook/detr-resnet-50"
     )
     detector_size: Annotated[Positive, _doc("The most pixels that the detector sees on a photo's short side")] = 600
     threshold: Annotated[Share, _doc("The score that a detection must exceed")] = 0.2
     max_objects: Annotated[Count, Meta(le=100), _doc("The most context objects for a photo, best first")] = 100
-    encoder: Annotated[str, _doc("The image model that encodes regions")] = "google/siglip2-base-patch16-224"
+    encoder: Annotated[str, _doc("The image model, or `torchvision/` detector, that encodes regions")] = (
+        "google/siglip2-base-patch16-224"
+    )
     # Model
     bert: Annotated[str, _doc("The BERT that the Transformer starts from")] = "google-bert/bert-large-cased"
     weights: Annotated[str | None, _doc("A released UNITER, VILLA or VL-BERT checkpoint to start from instead")] = None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../nbs/lib/grounding.ipynb #4163bac8
+# %% ../nbs/lib/grounding.ipynb #837c90a9
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from .analysis.answer import Answer, Person
 from .data.decoding import decode
-from .data.files import InputError, digest, file_digest
-from .data.photos import Size, as_rgb, check_fit, fractions, open_photo, photo_size
+from .data.files import InputError, file_digest
+from .data.photos import Size, check_fit, fractions, open_photo, photo_size, upright
 from .data.sample import MAX_BOXES, Box, Sample, check_box
 from .data.typed import parse_typed
 from .features.detectors import NOTHING
@@ -32,24 +32,21 @@ from .settings import project
 from .training.inference import logits
 from .training.runs import Run, read_run
 
-# %% ../nbs/lib/grounding.ipynb #94725082
+# %% ../nbs/lib/grounding.ipynb #1d17a0f3
 Photo = str | Path | Image.Image
 
 
 def _identity(photo: Photo) -> tuple[str, Size]:
     "A digest of the photo's content, and its upright size."
     if isinstance(photo, Image.Image):
-        photo = ImageOps.exif_transpose(photo)
-        return digest(hashlib.sha256(photo.tobytes()).hexdigest(), photo.mode, photo.getpalette()), photo.size
+        return hashlib.sha256(photo.tobytes()).hexdigest(), photo.size
     size = photo_size(Path(photo).expanduser())
     return file_digest(Path(photo).expanduser()), size
 
 
 def _opened(photo: Photo, size: Size) -> Image.Image:
-    if isinstance(photo, Image.Image):
-        image = as_rgb(ImageOps.exif_transpose(photo))  # a copy
-    else:
-        image = open_photo(Path(photo).expanduser(), scale=min(ENOUGH / max(size), 1))
+    scale = min(ENOUGH / max(size), 1)
+    image = photo if isinstance(photo, Image.Image) else open_photo(Path(photo).expanduser(), scale=scale)
     image.thumbnail((2 * ENOUGH, 2 * ENOUGH))
     return image
 
@@ -68,7 +65,7 @@ def _checked(boxes: Any, size: Size) -> list[Box]:
         check_fit(box, size, "`boxes`", "the photo")
     return [box[:4] for box in given]
 
-# %% ../nbs/lib/grounding.ipynb #ac2394ac
+# %% ../nbs/lib/grounding.ipynb #7e2b91d4
 _MOST_FOUND = 10
 
 
@@ -89,6 +86,7 @@ class Grounder:
         self.last: _Seen | None = None
 
     def _look(self, photo: Photo, boxes: Any) -> _Seen:
+        photo = upright(photo.copy()) if isinstance(photo, Image.Image) else photo
         content, size = _identity(photo)
         people, note = [] if boxes is None else _checked(boxes, size), ""
         key = content, size, tuple(people)

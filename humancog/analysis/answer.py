@@ -16,7 +16,7 @@ from ..data.files import InputError, staged
 from ..data.photos import Size
 from ..data.sample import Box, Word, sentence
 
-# %% ../../nbs/lib/analysis/answer.ipynb #1f92f694
+# %% ../../nbs/lib/analysis/answer.ipynb #55cb161c
 @dataclass(frozen=True)
 class Person:
     "What was found for one name."
@@ -63,7 +63,8 @@ class Answer:
     def _lines(self) -> list[list[str | tuple[str, int]]]:
         links = [(person.name, person.number) for person in self.persons]
         statement = [links[word] if isinstance(word, int) else word for word in self.statement]
-        return [statement, *(person.words() for person in self.persons), *[[*self.note.split()]] * bool(self.note)]
+        lines = [statement, *(person.words() for person in self.persons)]
+        return [*lines, [*self.note.split()]] if self.note else lines
 
     def picture(self, width: int = 640) -> Image.Image:
         "The photo with its numbered boxes, and under it the statement, each name in its box's colour."

@@ -61,7 +61,7 @@ def _run(settings: dict[str, Any], data: Dataset, scenes: Sequence[Scene]) -> Ru
     print(f"{folder.name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     return run
 
-# %% ../../nbs/lib/analysis/grid.ipynb #bc6e778e
+# %% ../../nbs/lib/analysis/grid.ipynb #dfa509a3
 def run_grid(
     rows: Sequence[Row], data: Dataset, seeds: int, sweep_seeds: int, settings: dict[str, Any]
 ) -> list[Result]:
@@ -70,7 +70,7 @@ def run_grid(
     scenes = plain_scenes(data.samples, data.images)
     for seed in range(max(seeds, sweep_seeds)):
         for result in results:
-            given = settings | result.row.settings | {"seed": seed}
+            given: dict[str, Any] = settings | result.row.settings | {"seed": seed}
             learns = system_named(given["model"]).learns and given.get("steps") != 0
             count = 1 if not learns else sweep_seeds if result.row.part in ("layers", "lambdas") else seeds
             if seed < count and (result.runs or not result.problems):

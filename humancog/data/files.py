@@ -100,7 +100,7 @@ def json_lines(values: Iterable[object]) -> bytes:
     "Encode one JSON value on each line."
     return msgspec.json.Encoder().encode_lines(values)
 
-# %% ../../nbs/lib/data/files.ipynb #6c0c6f66
+# %% ../../nbs/lib/data/files.ipynb #71b8f87f
 T = TypeVar("T")
 MAX_LINE = 1 << 20  # characters; VCR's longest lines have a few thousand
 
@@ -113,7 +113,7 @@ def _decode(text: str, decoder: "msgspec.json.Decoder[T]", origin: str) -> T:
     except (msgspec.DecodeError, RecursionError) as e:
         raise InputError(
             f"{origin}: not a whole JSON value ({e}). If the file was cut short, copy it again. "
-            "In a .jsonl file, each record takes one line."
+            "In a .jsonl file, each record takes one line. JSON has no NaN, Infinity or comments."
         ) from None
 
 

@@ -25,17 +25,18 @@ from .system import Batch, Output, register
 from .text import Text
 from .transformer import Transformer
 
-# %% ../../nbs/lib/models/ban.ipynb #51153469
+# %% ../../nbs/lib/models/ban.ipynb #2c70a757
 class Bilinear(nn.Module):
-    "One glimpse of low-rank bilinear attention."
+    "One glimpse of low-rank bilinear attention. As in BAN, each matrix has one norm (`dim=-1`)."
 
     def __init__(self, words: int, features: int, hidden: int) -> None:
         super().__init__()
         self.u, self.v = (
-            nn.Sequential(nn.Dropout(0.2), weight_norm(nn.Linear(size, 3 * hidden), dim=None), nn.ReLU())
+            nn.Sequential(nn.Dropout(0.2), weight_norm(nn.Linear(size, 3 * hidden), dim=-1), nn.ReLU())
             for size in (words, features)
         )
-        self.drop, self.centre = nn.Dropout(0.5), nn.Buffer(torch.zeros(features))
+        self.drop = nn.Dropout(0.5)
+        self.centre = nn.Buffer(torch.zeros(features))
         self.h = nn.Parameter(torch.randn(3 * hidden))
 
     def forward(self, links: Tensor, candidates: Tensor, choices: Tensor) -> Tensor:  # (K, H), (N, D) -> (K, most)

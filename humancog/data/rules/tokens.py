@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Token', 'is_link', 'tag', 'indices', 'at', 'Short', 'split', 'join', 'readable']
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #b7a51ff9
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #f04e66e2
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
@@ -84,7 +85,7 @@ def _expand(words: Words) -> Words:
             out.append("'")
     return out
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #a3149e67
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #59185eef
 _SPLIT_CLITIC = re.compile(r"\s*(n?)\s*'\s*(t|s|re|m|ve|ll|d|clock)\b", re.I)
 _NO_APOSTROPHE = re.compile(
     r"\b((?:is|are|was|were|does|do|did|has|have|would|could|should|ca|wo)n(?=t\b)"
@@ -119,7 +120,7 @@ def split(text: Sequence[Token] | str) -> Words:
     "Read text or VCR's tokens as words, with contractions spelt out and sentences opening in lower case."
     if not isinstance(text, str):
         text = " ".join([token.replace("[", "") if isinstance(token, str) else tag(token) for token in text])
-    text = _NO_APOSTROPHE.sub(r"\1'", text.replace("’", "'")).replace("cannot", "can not")
+    text = _NO_APOSTROPHE.sub(r"\1'", unicodedata.normalize("NFC", text).replace("’", "'")).replace("cannot", "can not")
     if "'" in text:
         text = _SPLIT_CLITIC.sub(lambda match: f"{match[1]}'{match[2]}".lower(), text)
     if " - " in text:
