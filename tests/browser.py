@@ -1,4 +1,4 @@
-"""A real JupyterLab in a real browser, for the tests of the widgets."""
+"""A real JupyterLab in a real browser, for the tests of the widgets and the App."""
 
 import json
 import os
@@ -22,11 +22,12 @@ PATIENCE = 90  # seconds for any one thing to happen; only a failing test waits 
 
 @contextmanager
 def chromium() -> Iterator[Page]:
-    "A page in the chromium on the PATH. Without one, the test is skipped."
+    "A page in the chromium on the PATH, which reaches loopback only. Without one, the test is skipped."
     if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
         pytest.skip("there is no chromium on the PATH")
     expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=offline) as browser:
         page = browser.new_page(viewport={"width": 1300, "height": 1000})
         page.set_default_timeout(PATIENCE * 1000)
         yield page
