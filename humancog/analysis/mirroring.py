@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SAME_BOX', 'dataset_name', 'mirror']
 
-# %% ../../nbs/lib/analysis/mirroring.ipynb #88c64c34
+# %% ../../nbs/lib/analysis/mirroring.ipynb #d1357f26
 import random
 import re
 from collections.abc import Iterator
@@ -19,12 +19,11 @@ from bson import ObjectId
 from fiftyone.core.odm import get_db_conn
 from fiftyone.core.odm.dataset import ActiveFields
 from fiftyone.utils.eval.coco import COCOEvaluationConfig
-from fiftyone.utils.eval.detection import DetectionResults
 from pymongo import UpdateOne
 from tqdm.auto import tqdm
 
 from .cases import OUTCOMES, Cases
-from .documents import Document, data_fields, document, labels, run_fields, sample_id
+from .documents import Document, LinkResults, data_fields, document, labels, run_fields, sample_id
 from ..data.dataset import Dataset
 from ..data.files import digest
 
@@ -37,14 +36,14 @@ def dataset_name(data: Dataset) -> str:
     place = (name, str(data.images.resolve())) if name != folder.name else str(folder)
     return "-".join([*re.findall("[A-Za-z0-9]+", name), digest(place)[:6]])
 
-# %% ../../nbs/lib/analysis/mirroring.ipynb #5e3252e1
+# %% ../../nbs/lib/analysis/mirroring.ipynb #049cdd84
 def _tags(dataset: fo.Dataset, fields: list[str]) -> dict[ObjectId, list[str]]:
     "The tags of each sample and box that has some, whether or not it is in `dataset` now."
     samples, kept = dataset._sample_collection, get_db_conn()["humancog_tags"]
     mine = {"dataset": dataset._doc.id}
     tags = {entry["id"]: entry["tags"] for entry in kept.find(mine)}
     paths = ["tags", *(f"{field}.detections.tags" for field in fields)]
-    known = [{"_id": {"$in": kept.distinct("sample", mine)}}]  # whose tags may have been taken off
+    known: list[Document] = [{"_id": {"$in": kept.distinct("sample", mine)}}]  # whose tags may have been taken off
     wanted = [*paths, *(f"{field}.detections._id" for field in fields)]
     changes = []
     for sample in samples.find({"$or": known + [{f"{path}.0": {"$exists": True}} for path in paths]}, wanted):
@@ -79,7 +78,7 @@ def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -
             batch = []
     return matches
 
-# %% ../../nbs/lib/analysis/mirroring.ipynb #3983df6f
+# %% ../../nbs/lib/analysis/mirroring.ipynb #02a3dd5f
 SAME_BOX = 0.9999  # as an IoU
 
 
@@ -96,7 +95,7 @@ def _register(dataset: fo.Dataset, run: str, matches: list[tuple[Any, ...]]) -> 
     config = COCOEvaluationConfig(f"{run}_predicted", "truth", iou=SAME_BOX, classwise=True)
     method, view, key = config.build(), dataset.exists(config.pred_field), f"eval_{run}"
     method.register_run(view, key, cleanup=False)
-    method.save_run_results(view, key, DetectionResults(view, config, key, matches, backend=method))
+    method.save_run_results(view, key, LinkResults(view, config, key, matches, backend=method))
 
 # %% ../../nbs/lib/analysis/mirroring.ipynb #8cd81f71
 def _views(cases: Cases) -> dict[str, tuple[Document, str]]:
