@@ -77,25 +77,22 @@ def _picture(case: Case, owners: list[list[int]], width: int = 640) -> Image.Ima
     labels = [label if some else "" for label, some in zip(case.scene.labels, owners)] if owners else []
     return draw_boxes(photo, (case.people * (photo.size * 2)).tolist(), list(objects), width, labels=labels)
 
-# %% ../../nbs/lib/analysis/browsing.ipynb #2f45bb54
+# %% ../../nbs/lib/analysis/browsing.ipynb #40f53f6f
 class Browser(widgets.VBox):
     "The cases that its menus select, one at a time."
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self.shown = cases, list[Case]()
+        snug = {"description_width": "auto"}
 
         def menu(name: str, values: Sequence[str], everything: bool = True) -> widgets.Dropdown:
             options = [("all", None)] * everything + [(value, value) for value in dict.fromkeys(values)]
             layout = {"width": "auto", "max_width": "24em", "display": None if values else "none"}
-            return widgets.Dropdown(
-                description=name, options=options, layout=layout, style={"description_width": "auto"}
-            )
+            return widgets.Dropdown(description=name, options=options, layout=layout, style=snug)
 
-        def slider(name: str, value: float, tooltip: str) -> widgets.FloatSlider:
-            look = {"readout_format": ".3f", "layout": {"width": "420px"}, "style": {"description_width": "auto"}}
-            return widgets.FloatSlider(
-                value, min=0, max=1, step=0.001, description=name, tooltip=tooltip, continuous_update=False, **look
-            )
+        def slider(name: str, value: float, tooltip: str) -> widgets.FloatLogSlider:  # most IoUs are tiny
+            look = {"description": name, "tooltip": tooltip, "layout": {"width": "420px"}, "style": snug}
+            return widgets.FloatLogSlider(max(value, 1e-4), min=-4, max=0, step=0.05, continuous_update=False, **look)
 
         self.run = menu("Run", list(cases.runs), everything=False)
         self.split = menu("Split", [case.split for case in cases.all], everything=False)

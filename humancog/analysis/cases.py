@@ -137,7 +137,7 @@ def _predictions(run: Run, data: Dataset, split: str, store: str | None) -> tupl
     made = evaluate(run, split, data=data.folder, images=data.images, store=store)
     return made.predictions, made.seen
 
-# %% ../../nbs/lib/analysis/cases.ipynb #baa57c98
+# %% ../../nbs/lib/analysis/cases.ipynb #d043026f
 @dataclass(frozen=True)
 class Cases:
     "A data set and some runs, side by side."
@@ -164,9 +164,7 @@ def gather(
     opened = list({run.folder.resolve(): run for run in map(read_run, listed)}.values())
     named, cfg = dict(zip(run_names([run.folder for run in opened]), opened)), configure(**settings)
     own = opened and "data" not in typed(settings)
-    data = (
-        opened[0].dataset(chosen(**settings)["images"] if settings.get("images") else None) if own else dataset_of(cfg)
-    )
+    data = opened[0].dataset(cfg.images if settings.get("images") else None) if own else dataset_of(cfg)
     if opened:
         first = next((run for run in opened if system_named(run.config.model).needs == "features"), opened[0])
         cfg = replace(first.config, store=cfg.store)

@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-# %% ../../nbs/lib/analysis/page.ipynb #c77322f9
+# %% ../../nbs/lib/analysis/page.ipynb #340502b0
 _HEAD = """<head>
 <meta http-equiv="Content-Security-Policy" content="default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:">
 <script>localStorage.setItem("fiftyone-enterprise-tooltip-seen", "true")</script>
@@ -22,7 +22,10 @@ _HEAD = """<head>
 [data-cy^="sidebar-entry-"][data-cy$="statement"], [data-cy="tag-statement"] {
   white-space: normal !important; overflow-wrap: anywhere; height: auto !important;
 }
-[data-cy="tag-statement"] { background: #000b !important; font-size: 12px !important; line-height: 15px !important; }
+[data-cy="tag-statement"] {  /* in the grid, at most three lines, so that the photo shows */
+  background: #000b !important; font-size: 12px !important; line-height: 15px !important;
+  display: -webkit-box !important; -webkit-box-orient: vertical; -webkit-line-clamp: 3; padding-block: 0 !important;
+}
 </style>"""
 
 

@@ -153,7 +153,7 @@ def database() -> Iterator[str]:
             fo.Dataset._instances.clear()
             fo.config.database_uri = None
 
-# %% ../../nbs/lib/analysis/servers.ipynb #26aa7aaa
+# %% ../../nbs/lib/analysis/servers.ipynb #4fab8ec0
 def free_port(port: int | None) -> int:
     "`port` if it is free. Without it, FiftyOne's usual port, or any other if that is taken."
     for candidate in [fo.config.default_app_port, 0] if port is None else [port]:
@@ -182,6 +182,7 @@ def app_server(port: int) -> Iterator[Server]:
     "Start the App on the database that FiftyOne is connected to."
     env = {"FIFTYONE_DO_NOT_TRACK": "true", "FIFTYONE_CONTEXT": "NONE"}
     env |= {"FIFTYONE_DATABASE_NAME": fo.config.database_name}
+    env |= {"FIFTYONE_APP_GRID_ZOOM": os.environ.get("FIFTYONE_APP_GRID_ZOOM", "8")}  # with room for a statement
     env |= {"FIFTYONE_DATABASE_URI": fo.config.database_uri} if fo.config.database_uri else {}
     path = [str(Path(humancog.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     env |= {"FIFTYONE_SERVER": "1", "PYTHONPATH": os.pathsep.join(path)}

@@ -20,7 +20,7 @@ from .generated import fill_store, stored_only, write_vcr
 from .timing import Row, python, seconds
 from ..data.build import read_source
 
-# %% ../../nbs/lib/benchmark/exploring.ipynb #49bf7228
+# %% ../../nbs/lib/benchmark/exploring.ipynb #20be9ec9
 _OURS = """
 import sys, time, humancog
 with humancog.explore(sys.argv[2:], store=sys.argv[1]):
@@ -62,7 +62,10 @@ def explore_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
         return
     from humancog.analysis.servers import database
 
-    data, stored = read_source(write_vcr(folder / "vcr", count // 2 + 2, outlines=False)), stored_only(folder)
+    data, stored = (
+        read_source(write_vcr(folder / "vcr", count // 2 + 2, (1920, 1080), outlines=False)),
+        stored_only(folder),
+    )
     samples = data.samples
     data = replace(data, splits={"train": samples[:2], "val": samples[2:4], "test": samples[4:]}).save(folder / "set")
     runs = [
