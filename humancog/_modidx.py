@@ -49,6 +49,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'humancog.analysis.cases.Cases': ('lib/analysis/cases.html#cases', 'humancog/analysis/cases.py'),
                                          'humancog.analysis.cases._extract_command': ( 'lib/analysis/cases.html#_extract_command',
                                                                                        'humancog/analysis/cases.py'),
+                                         'humancog.analysis.cases._here': ('lib/analysis/cases.html#_here', 'humancog/analysis/cases.py'),
                                          'humancog.analysis.cases._identifier': ( 'lib/analysis/cases.html#_identifier',
                                                                                   'humancog/analysis/cases.py'),
                                          'humancog.analysis.cases._predictions': ( 'lib/analysis/cases.html#_predictions',

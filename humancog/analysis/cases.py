@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/analysis/cases.ipynb #b0e01ddd
+# %% ../../nbs/lib/analysis/cases.ipynb #3c5419d9
 import dataclasses
 import re
 import shlex
@@ -23,6 +23,7 @@ from ..data.files import InputError
 from ..data.photos import fractions
 from ..data.predictions import Prediction
 from ..data.sample import Sample
+from ..features.precomputed import is_precomputed
 from ..features.scenes import Scene, pinned, plain_scenes, store_folder, wanted, with_features
 from ..features.store import find
 from ..jobs import evaluate
@@ -93,13 +94,15 @@ def run_names(folders: Sequence[Path]) -> list[str]:
     names = [_identifier(name if short.count(name) == 1 else full) for name, full in zip(short, whole)]
     return names if len(set(names)) == len(names) else [f"{name}_{number}" for number, name in enumerate(names, 1)]
 
-# %% ../../nbs/lib/analysis/cases.ipynb #d16e3b3f
+# %% ../../nbs/lib/analysis/cases.ipynb #b97aee9f
 def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
     "`scenes`, with features for those that have them in the store."
     try:
+        if is_precomputed(cfg):  # these are only read: no model runs
+            return with_features(scenes, samples, images, cfg)
         cfg, distinct = pinned(cfg), {id(scene): (scene, sample) for scene, sample in zip(scenes, samples)}
         needs = {number: wanted(*pair, images, cfg) for number, pair in distinct.items()}
-    except InputError:  # the models or the data's own object boxes are not at hand, so nothing was made from them
+    except InputError:  # the models, the precomputed files or the data's own object boxes are not at hand
         return list(scenes)
     keys = {number: {task.context or "", *candidates} for number, (task, candidates) in needs.items()}
     found = find(store_folder(cfg), set().union(*keys.values())).keys()
@@ -112,21 +115,27 @@ def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cf
 def _extract_command(data: Dataset, cfg: Config) -> str:
     "The command that stores the features of `data` under `cfg`."
     usual = configure(data=data.folder, preset=cfg.preset)
-    names = "detector", "detector_size", "threshold", "encoder", "store"
+    names = "detector", "detector_size", "threshold", "encoder", "features", "store"
     flags = [f"--{name}={value}" for name in names if (value := getattr(cfg, name)) != getattr(usual, name)]
     places = "--data", str(data.folder), "--images", str(data.images)
     return shlex.join(["humancog", "extract", *places, "--preset", cfg.preset, *flags])
 
 
+def _here(run: Run, here: Config) -> Config:
+    "A run's config, with this machine's places."
+    features = run.config.features and (here.features or run.config.features)
+    return replace(run.config, store=here.store, features=features)
+
+
 def _with_revisions(cfg: Config, run: Run) -> Config:
     return replace(cfg, **run.manifest.inputs.models)
 
-# %% ../../nbs/lib/analysis/cases.ipynb #1e7cbcd8
-def _predictions(run: Run, data: Dataset, split: str, store: str | None) -> tuple[list[Prediction], int]:
+# %% ../../nbs/lib/analysis/cases.ipynb #f6b8d03e
+def _predictions(run: Run, data: Dataset, split: str, here: Config) -> tuple[list[Prediction], int]:
     "The predictions for a split, and how many of its photos the run was trained on."
     if data.fingerprint == run.manifest.inputs.data:
         return run.predictions(data, split), run.manifest.seen[split]
-    samples, cfg = data.splits[split], replace(run.config, store=store)
+    samples, cfg = data.splits[split], _here(run, here)
     if system_named(cfg.model).needs == "features":
         scenes = _stored(plain_scenes(samples, data.images), samples, data.images, _with_revisions(cfg, run))
         if not all(scene.context for scene in scenes):
@@ -134,10 +143,10 @@ def _predictions(run: Run, data: Dataset, split: str, store: str | None) -> tupl
                 f"{run.folder} was trained on other data, and needs features of this data to predict it. "
                 f"First run: {_extract_command(data, cfg)}"
             )
-    made = evaluate(run, split, data=data.folder, images=data.images, store=store)
+    made = evaluate(run, split, data=data.folder, images=data.images, store=cfg.store, features=cfg.features)
     return made.predictions, made.seen
 
-# %% ../../nbs/lib/analysis/cases.ipynb #d043026f
+# %% ../../nbs/lib/analysis/cases.ipynb #8d0a2753
 @dataclass(frozen=True)
 class Cases:
     "A data set and some runs, side by side."
@@ -167,7 +176,7 @@ def gather(
     data = opened[0].dataset(cfg.images if settings.get("images") else None) if own else dataset_of(cfg)
     if opened:
         first = next((run for run in opened if system_named(run.config.model).needs == "features"), opened[0])
-        cfg = replace(first.config, store=cfg.store)
+        cfg = _here(first, cfg)
     elif data.report.source == "demo" and "preset" not in chosen(**settings):
         cfg = configure(**settings | {"preset": "demo"})
 
@@ -182,7 +191,7 @@ def gather(
 
     cases, in_order = [], iter(scenes)
     for split, part in parts.items():
-        made = {name: _predictions(run, data, split, cfg.store) for name, run in named.items() if split != "train"}
+        made = {name: _predictions(run, data, split, cfg) for name, run in named.items() if split != "train"}
         notes += [f"{name} was trained on {seen:,} of the {split} photos." for name, (_, seen) in made.items() if seen]
         for place, sample in enumerate(part):
             cases.append(Case(sample, split, next(in_order), {name: found[place] for name, (found, _) in made.items()}))

@@ -36,7 +36,7 @@ def dataset_name(data: Dataset) -> str:
     place = (name, str(data.images.resolve())) if name != folder.name else str(folder)
     return "-".join([*re.findall("[A-Za-z0-9]+", name), digest(place)[:6]])
 
-# %% ../../nbs/lib/analysis/mirroring.ipynb #5f6e5a15
+# %% ../../nbs/lib/analysis/mirroring.ipynb #797b933e
 def _tags(dataset: fo.Dataset, fields: list[str]) -> dict[ObjectId, list[str]]:
     "The tags of each sample and box that has some, whether or not it is in `dataset` now."
     samples, kept = dataset._sample_collection, get_db_conn()["humancog_tags"]
@@ -73,7 +73,7 @@ def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -
         new = {"tags": tags.get(id_, []), "created_at": now, "_dataset_id": dataset._doc.id, "_media_type": "image"}
         new["_rand"] = random.Random(id_.binary).uniform(0.999, 1)  # by which FiftyOne shuffles
         batch.append(UpdateOne({"_id": id_}, {"$set": made | {"last_modified_at": now}, "$setOnInsert": new}, True))
-        if len(batch) == 25 or id_ == ids[-1]:  # in larger batches, the garbage collector takes much of the time
+        if len(batch) == 50 or id_ == ids[-1]:
             samples.bulk_write(batch)
             batch = []
     return matches
