@@ -22,7 +22,7 @@ from ..data.photos import open_photo
 from ..data.sample import Sample, sentence
 from ..training.runs import Run
 
-# %% ../../nbs/lib/analysis/browsing.ipynb #8025d845
+# %% ../../nbs/lib/analysis/browsing.ipynb #2dc09601
 def _person(number: int) -> str:
     return f'<b style="background: {colour(number)}; color: white; padding: 0 4px">PERSON{number}</b>'
 
@@ -34,7 +34,7 @@ def _statement(sample: Sample) -> str:
 def _prediction(case: Case, run: str) -> str:
     prediction, lines = case.predictions[run], []
     for true, box, rivals, row in zip(case.sample.links, prediction.boxes, prediction.rivals(), prediction.probs or ()):
-        chances = ", ".join(f"{_person(number)} {row[number]:.0%}" for number in (box, *rivals))
+        chances = ", ".join(f"{_person(number)} {row[number]:.0%}" for number in (box, *rivals[:2]))
         lines.append(f"<br>{'✓' if box == true else '✗'} {_person(true)} → {chances}")
     verdict = ", ".join(outcomes(case.sample, prediction))
     return (

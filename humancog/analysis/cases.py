@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/analysis/cases.ipynb #3c5419d9
+# %% ../../nbs/lib/analysis/cases.ipynb #f333f99b
 import dataclasses
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,11 @@ from ..data.files import InputError
 from ..data.photos import fractions
 from ..data.predictions import Prediction
 from ..data.sample import Sample
+from ..features.detectors import given_objects
+from ..features.encoders import WHOLE
 from ..features.precomputed import is_precomputed
 from ..features.scenes import Scene, pinned, plain_scenes, store_folder, wanted, with_features
-from ..features.store import find
+from ..features.store import Held, Regions, find
 from ..jobs import evaluate
 from ..models.contrastive import pertaining
 from ..models.system import system_named
@@ -94,7 +97,7 @@ def run_names(folders: Sequence[Path]) -> list[str]:
     names = [_identifier(name if short.count(name) == 1 else full) for name, full in zip(short, whole)]
     return names if len(set(names)) == len(names) else [f"{name}_{number}" for number, name in enumerate(names, 1)]
 
-# %% ../../nbs/lib/analysis/cases.ipynb #b97aee9f
+# %% ../../nbs/lib/analysis/cases.ipynb #1bc92286
 def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
     "`scenes`, with features for those that have them in the store."
     try:
@@ -109,6 +112,25 @@ def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cf
     ready = {number: pair for number, pair in distinct.items() if keys[number] <= found}
     plain, theirs = [scene for scene, _ in ready.values()], [sample for _, sample in ready.values()]
     full = dict(zip(ready, with_features(plain, theirs, images, cfg))) if ready else {}
+    return [full.get(id(scene), scene) for scene in scenes]
+
+
+def _given(scene: Scene, sample: Sample, images: Path, cfg: Config) -> Scene:
+    "`scene` with the objects that the detector `given` would store, and no features."
+    found = given_objects(sample, images, scene.size, cfg.threshold)
+    boxes, scores = np.vstack([WHOLE, found.boxes], dtype=np.float32), np.append(1, found.scores)
+    return scene.having((), Held(Regions(boxes, scores, ["image", *found.labels], boxes[:, :0])), cfg.max_objects)
+
+
+def _shown(samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
+    "The scene of each sample, with whatever context objects can be had at once."
+    scenes = plain_scenes(samples, images)
+    if cfg.detector != "given" or is_precomputed(cfg):
+        return _stored(scenes, samples, images, cfg)
+    full = {}
+    for number, (scene, sample) in {id(scene): (scene, sample) for scene, sample in zip(scenes, samples)}.items():
+        with suppress(InputError):  # it has no boxes of its own
+            full[number] = _given(scene, sample, images, cfg)
     return [full.get(id(scene), scene) for scene in scenes]
 
 
@@ -146,7 +168,7 @@ def _predictions(run: Run, data: Dataset, split: str, here: Config) -> tuple[lis
     made = evaluate(run, split, data=data.folder, images=data.images, store=cfg.store, features=cfg.features)
     return made.predictions, made.seen
 
-# %% ../../nbs/lib/analysis/cases.ipynb #8d0a2753
+# %% ../../nbs/lib/analysis/cases.ipynb #942e981f
 @dataclass(frozen=True)
 class Cases:
     "A data set and some runs, side by side."
@@ -182,8 +204,7 @@ def gather(
 
     parts, notes = _splits(data, splits), []
     samples = [sample for part in parts.values() for sample in part]
-    exact = _with_revisions(cfg, first) if opened else cfg
-    scenes = _stored(plain_scenes(samples, data.images), samples, data.images, exact)
+    scenes = _shown(samples, data.images, _with_revisions(cfg, first) if opened else cfg)
     if lacking := {scene.photo for scene in scenes if not scene.context}:
         notes.append(
             f"The store has no context objects for {len(lacking):,} photos. Run: {_extract_command(data, cfg)}"
