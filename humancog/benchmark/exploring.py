@@ -20,11 +20,12 @@ from .generated import fill_store, stored_only, write_vcr
 from .timing import Row, python, seconds
 from ..data.build import read_source
 
-# %% ../../nbs/lib/benchmark/exploring.ipynb #20be9ec9
+# %% ../../nbs/lib/benchmark/exploring.ipynb #e6139127
 _OURS = """
 import sys, time, humancog
-with humancog.explore(sys.argv[2:], store=sys.argv[1]):
+with humancog.explore(sys.argv[2:], store=sys.argv[1]) as app:
     print(time.time())
+    app.dataset.delete()
 """
 
 
