@@ -3,12 +3,26 @@
 import ast
 import json
 import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+import numpy as np
+import psutil
 import pytest
+from PIL import Image
 
+from humancog.analysis.asking import sample_photo
 from humancog.config import FIELDS, describe
 from humancog.data.metrics import score
+from humancog.data.sample import read_samples
+from humancog.loading import chosen_system
+from humancog.training.inference import link_accuracy, prepare
+from humancog.training.runs import read_run
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,8 +47,20 @@ def test_the_demo_learns_and_its_run_predicts_the_same_again(project):
     assert (project.folder / "again.jsonl").read_bytes() == (run / "predictions/test.jsonl").read_bytes()
     assert score(project.folder / "again.jsonl", gold).overall.accuracy == metrics["test"]["overall"]["accuracy"]
 
-    assert pictures(project.papermill("evaluate")) == 2
-    assert the_run(project)[0] == run  # which was not trained again
+    assert pictures(project.papermill("evaluate")) == 3
+    assert pictures(project.papermill("index")) == 5
+    assert len(list(project.folder.glob("runs/*context*"))) == 1  # neither trained it again
+    assert len(list(project.folder.glob("figures/*.png"))) == len(list(project.folder.glob("figures/*.pdf"))) == 5
+
+    # It is right for the right reason: the props are its evidence for half of the statements, and the crops for the rest.
+    system = chosen_system(read_run(run), store=project.folder / "store")
+    samples, images = read_samples(gold), project.folder / "data/demo/vcr1images"
+    examples = prepare(samples, images, system.cfg)
+    no_objects = prepare(samples, images, msgspec.structs.replace(system.cfg, max_objects=0))
+    shuffled = [replace(e, scene=replace(e.scene, candidates=np.roll(e.scene.candidates, 1))) for e in examples]
+    whole, *robbed = (link_accuracy(system, each) for each in (examples, no_objects, shuffled))
+    print(whole, robbed)
+    assert all(figure < whole - 0.2 for figure in robbed)
 
 
 def test_strings_are_read_as_they_are_meant_and_paths_start_at_the_project(small_project):
@@ -55,6 +81,47 @@ def test_build_and_extract(small_project):
     assert pictures(small_project.papermill("build", out="set")) == 1
     assert pictures(small_project.papermill("extract", data="set", preset="demo")) == 1
     assert list(small_project.folder.glob("store/*/*.safetensors"))
+
+
+@pytest.mark.slow
+def test_ground_in_a_notebook_and_a_shell(project):
+    assert pictures(project.papermill("ground")) == 1
+    sample_photo().save(project.folder / "two people.jpg")
+    done = project.humancog("ground", "two people.jpg", "an astronaut", "--out", "found.png")
+    assert "PERSONX is box 0" in done.stdout and Image.open(project.folder / "found.png").width == 640
+    done = project.humancog("ground", "two people.jpg", "an astronaut", "--out", "two people.jpg", check=False)
+    assert done.returncode == 2 and "would be lost" in done.stderr
+
+
+@pytest.mark.slow
+def test_reproduce_with_its_defaults(small_project):
+    assert pictures(small_project.papermill("reproduce")) == 3
+    table_2, table_3 = ((small_project.folder / f"runs/tables/demo-demo-test-table{n}.md").read_text() for n in (2, 3))
+    assert table_2.count("| not run |") == table_3.count("| not run |") == 1  # the human row, and pre-training
+    assert "| VILLA | demo |" in table_2 and len(list(small_project.folder.glob("runs/tables/*.tex"))) == 3
+
+
+@pytest.mark.slow
+def test_a_killed_grid_goes_on_to_the_same_table(small_project):
+    given = {"only": "ban-lstm", "steps": 48}
+    flags = [str(part) for item in given.items() for part in ("-p", *item)]
+    command = [sys.executable, "-m", "papermill", ROOT / "nbs/reproduce.ipynb", "out.ipynb", *flags]
+    runs, moment = small_project.folder / "runs", np.random.default_rng(0).integers(12, 30)
+    with subprocess.Popen(command, cwd=small_project.folder, stdin=subprocess.DEVNULL) as job:
+        while sum(len(path.read_bytes().splitlines()) for path in runs.glob("*context*/history.jsonl")) < moment:
+            assert job.poll() is None
+            time.sleep(0.02)
+        kernels = psutil.Process(job.pid).children(recursive=True)
+        job.send_signal(signal.SIGKILL)
+    assert not psutil.wait_procs(kernels, timeout=60)[1] and not list(runs.glob("*ban*/run.json"))
+
+    def finish():
+        small_project.papermill("reproduce", **given)
+        return [path.read_bytes() for path in sorted([*runs.glob("*/weights.safetensors"), *runs.glob("tables/*")])]
+
+    resumed = finish()
+    runs.rename(runs.with_name("broken"))
+    assert len(resumed) == 4 and finish() == resumed
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Benchmark', 'benchmark']
 
-# %% ../../nbs/lib/benchmark/table.ipynb #54eda75d
+# %% ../../nbs/lib/benchmark/table.ipynb #f8477618
 import os
 import platform
 import sys
@@ -20,6 +20,7 @@ import torch
 from .commands import command_rows, memory_rows, scale_rows
 from .exploring import explore_rows
 from .extraction import extraction_rows
+from .grounding import grounding_rows
 from .timing import Row
 from .training import training_rows
 from ..config import Config, suggest
@@ -27,7 +28,7 @@ from ..data.files import InputError
 from ..settings import dataset
 from ..training.runs import hardware
 
-# %% ../../nbs/lib/benchmark/table.ipynb #18c9835f
+# %% ../../nbs/lib/benchmark/table.ipynb #6b321158
 @dataclass(frozen=True)
 class Benchmark:
     "The rows of each part that was run, and the machine that they were measured on."
@@ -53,7 +54,7 @@ class Benchmark:
 
 
 def benchmark(
-    only: str | Sequence[str] | None = None,  # some of: training, extraction, commands, explore, scale, memory
+    only: str | Sequence[str] | None = None,  # some of: training, extraction, commands, ground, explore, scale, memory
     data: str | Path | None = None,  # real photos for the extraction part, which then uses the pretrained models
     quick: bool = False,  # tiny inputs: shows that it runs, and measures nothing of worth
 ) -> Benchmark:
@@ -62,6 +63,7 @@ def benchmark(
         "training": training_rows,
         "extraction": lambda folder, quick: extraction_rows(folder, real, quick),
         "commands": command_rows,
+        "ground": grounding_rows,
         "explore": explore_rows,
         "scale": scale_rows,
         "memory": memory_rows,

@@ -135,11 +135,11 @@ class Correction(nn.Module):
         terms = [self.a(p) * c, self.b(p) * v, self.w(F.gelu(self.c(c) + p + v))]
         return torch.cat(terms, -1).float().sum(-1) / x.shape[1] ** 0.5
 
-# %% ../../nbs/lib/models/aligned.ipynb #2b66c522
+# %% ../../nbs/lib/models/aligned.ipynb #b86b2e12
 _COMMON = {"decoding": "joint", "encoder": Config().encoder, "new_lr_factor": 1.0, "weight_decay": 0.1, "tau": 20.0}
-_COMMON |= {"depth": 2, "layer": 2, "dropout": 0.1, "feature_dropout": 0.3}
-_SMALL = _COMMON | {"width": 32, "steps": 200, "batch_tokens": 700, "validations": 4, "lr": 1e-2}
-_LARGE = _COMMON | {"width": 256, "max_objects": 16, "lr": 1e-3}
+_COMMON |= {"depth": 2, "layer": 2, "dropout": 0.3, "feature_dropout": 0.7}
+_SMALL = _COMMON | {"width": 32, "steps": 200, "batch_tokens": 700, "validations": 4, "lr": 5e-3}
+_LARGE = _COMMON | {"width": 256, "max_objects": 16, "lr": 1e-3, "dropout": 0.1, "feature_dropout": 0.3}
 
 
 @register("aligned")
