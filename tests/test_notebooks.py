@@ -52,7 +52,7 @@ def test_the_demo_learns_and_its_run_predicts_the_same_again(project):
     assert len(list(project.folder.glob("runs/*context*"))) == 1  # neither trained it again
     assert len(list(project.folder.glob("figures/*.png"))) == len(list(project.folder.glob("figures/*.pdf"))) == 5
 
-    # It is right for the right reason: the props are its evidence for half of the statements, and the crops for the rest.
+    # It is right for the right reason: the props are its evidence for half of the links, the crops for the rest.
     system = chosen_system(read_run(run), store=project.folder / "store")
     samples, images = read_samples(gold), project.folder / "data/demo/vcr1images"
     examples = prepare(samples, images, system.cfg)
