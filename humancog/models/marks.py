@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['place_tags', 'draw_marks', 'Question', 'Asker']
 
-# %% ../../nbs/lib/models/marks.ipynb #3c8769b0
+# %% ../../nbs/lib/models/marks.ipynb #75cfc31a
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,13 +16,14 @@ from itertools import product
 from string import ascii_uppercase
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, tensor
 
 from ..data.drawing import colour
 from ..data.files import InputError
 from ..data.photos import Size, open_photo
-from ..data.sample import MAX_BOXES, sentence
+from ..data.sample import MAX_BOXES, Word, sentence
 from ..features.examples import Example
 from ..features.pretrained import load
 from ..features.scenes import overlaps
@@ -53,14 +55,19 @@ def draw_marks(photo: Image.Image, people: np.ndarray, marks: Sequence[str], siz
         pen.text(((tag[:2] + tag[2:]) / 2).tolist(), mark, "white", font, "mm", stroke_width=height / 40)
     return picture
 
-# %% ../../nbs/lib/models/marks.ipynb #c452c7cd
+# %% ../../nbs/lib/models/marks.ipynb #af938223
 @dataclass(frozen=True)
 class Question:
     "The chat about one statement."
 
     text: str  # with one placeholder for the picture
     tokens: int  # of `text`
-    blanks: list[int]  # for each person, the token before the blank, counted back from the end
+    blanks: np.ndarray  # (persons,) the token before each one's blank
+    clauses: np.ndarray  # (persons, tokens) bool: from each link to the next, and from the start for the first
+
+    def start(self, mask: Tensor) -> int:
+        "By how much the picture has moved the text's tokens, in a row with this attention mask."
+        return int(mask.sum()) - self.tokens
 
 
 class Asker:
@@ -72,7 +79,7 @@ class Asker:
         config, self.processor = load(AutoConfig, name), load(AutoProcessor, name)
         if not (hasattr(self.processor, "image_processor") and getattr(self.processor, "chat_template", None)):
             raise InputError(f"{name} is no image-text chat model. Set `vlm` to one, with a chat template.")
-        self.tokenizer, self.side, self.square = self.processor.tokenizer, side, False
+        self.config, self.tokenizer, self.side, self.square = config, self.processor.tokenizer, side, False
         self.most = getattr(config.get_text_config(), "max_position_embeddings", self.tokenizer.model_max_length)
         self.tiled = config.model_type in ("idefics3", "smolvlm")
         if self.tiled:
@@ -101,14 +108,20 @@ class Asker:
         assistant = {"role": "assistant", "content": [{"type": "text", "text": reply}]}
         return self.processor.apply_chat_template([user, assistant], tokenize=False, continue_final_message=True)
 
+    def _said(self, words: Sequence[Word]) -> str:
+        text = sentence(NAMES[word] if isinstance(word, int) else word for word in words)
+        return self.special.sub(r"\1 ", " ".join(unicodedata.normalize("NFKC", text).split()))
+
     def question(self, example: Example) -> Question:
-        statement = sentence(NAMES[word] if isinstance(word, int) else word for word in example.words)
-        statement = self.special.sub(r"\1 ", " ".join(unicodedata.normalize("NFKC", statement).split()))
-        names = NAMES[: example.persons]
-        reply = " ?\n".join(f"{name}:" for name in names)
-        text = self._chat(f"{statement}\nWhich letter marks {' and '.join(names)}?", reply)
-        ends = [len(self._ids(text[: text.rindex(f"{name}:") + len(name) + 1])) for name in names]
-        return Question(text, ends[-1], [ends[-1] - end for end in ends])
+        words, names = example.words, NAMES[: example.persons]
+        asked = f"{self._said(words)}\nWhich letter marks {' and '.join(names)}?"
+        text = self._chat(asked, " ?\n".join(f"{name}:" for name in names))
+        spans = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        ends = np.array(spans["offset_mapping"])[:, 1]
+        cuts = [0, *[i for i, word in enumerate(words) if isinstance(word, int)][1:], len(words)]
+        clause = np.searchsorted([len(self._said(words[:cut])) for cut in cuts], ends - text.index(asked))
+        clauses = np.array([-1, *example.mentions, -1])[clause] == np.arange(len(names))[:, None]
+        return Question(text, len(ends), ends.searchsorted([text.rindex(f"{n}:") + len(n) + 1 for n in names]), clauses)
 
     def size(self, photo: Size) -> Size:
         "The size at which the model sees a photo. A small one is enlarged, to make room for the marks."
@@ -126,9 +139,22 @@ class Asker:
         options = {"padding": True, "add_special_tokens": not begun, "return_tensors": "pt"}
         return dict(self.processor(text=list(texts), images=[[picture] for picture in pictures], **options))
 
-    def places(self, questions: Sequence[Question], attention_mask: Tensor) -> list[Tensor]:
-        "For each question, where in its row the model is about to name each person's mark."
-        return [length - 1 - tensor(question.blanks) for question, length in zip(questions, attention_mask.sum(1))]
+    def covered(self, examples: Sequence[Example], inputs: dict[str, Tensor]) -> Tensor:  # (B, most candidates, tokens)
+        "The share of each candidate's box that each token shows. All zero, for a model whose layout is not known."
+        ids = inputs["input_ids"]
+        shares = torch.zeros(len(ids), max(len(example.scene.people) for example in examples), ids.shape[1])
+        for row, example in enumerate(examples):
+            if self.tiled:  # the last tile is the whole photo
+                down = across = math.isqrt(self.processor.image_seq_len)
+            elif "image_grid_thw" in inputs:
+                down, across = (inputs["image_grid_thw"][row, 1:] // self.processor.image_processor.merge_size).tolist()
+            else:
+                break
+            cells = np.array([(x, y, x + 1, y + 1) for y, x in np.ndindex(down, across)]) / ((across, down) * 2)
+            tokens = (ids[row] == self.processor.image_token_id).nonzero()[-len(cells) :, 0]
+            people = example.scene.people
+            shares[row, : len(people), tokens] = tensor(overlaps(cells, people)[1].T, dtype=torch.float32)
+        return shares
 
     def _picture_tokens(self, size: Size) -> int:
         text = self._chat("Who?", "Pat:")
