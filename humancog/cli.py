@@ -71,7 +71,7 @@ def _benchmark(**arguments: Any) -> object:
 
     return benchmark(**arguments)
 
-# %% ../nbs/lib/cli.ipynb #480be3da
+# %% ../nbs/lib/cli.ipynb #33304f36
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -88,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(*flags, help=text, required=name == required, metavar="X", **bare)
         return sub
 
+    models = "detector", "encoder", "vlm"
     build = command(_build, "Make a data set. No photo is opened.", ["out", "images", "vcr", "paper_rules"], "out")
     build.add_argument("src", help="A VCR folder, a Flickr30k Entities folder, or the released HumanCog files")
     command(_extract, "Fill the feature store.", FIELDS)
@@ -95,7 +96,7 @@ def _parser() -> argparse.ArgumentParser:
     predict = command(
         _predict,
         "Predict a box for each link.",
-        ["out", "images", "model", "decoding", "store", "features", *HARDWARE[1:3]],
+        ["out", "images", "model", "decoding", "store", "features", *models, *HARDWARE[1:3]],
         "out",
     )
     predict.add_argument("file", help="Samples, as JSON Lines")
@@ -104,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("predictions")
     score.add_argument("gold", help="The samples that were predicted")
     score.add_argument("--json", action="store_true", help="Print JSON")
-    ground = command(_ground, "Find who is meant in one photo.", ["model", "decoding"])
+    ground = command(_ground, "Find who is meant in one photo.", ["model", "decoding", *models])
     ground.add_argument("photo")
     ground.add_argument("text", help='For instance "PERSONX is about to leave"')
     ground.add_argument("--out", metavar="PICTURE", help="Where to draw the result: a .png or .jpg file")

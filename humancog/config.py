@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Count', 'Positive', 'Weight', 'Share', 'Preset', 'Decoding', 'PLACES', 'HARDWARE', 'FIELDS', 'PRESETS', 'Config',
-           'describe', 'suggest', 'flag', 'typed']
+           'describe', 'suggest', 'flag', 'names_in', 'typed']
 
 # %% ../nbs/lib/config.ipynb #2b44a54e
 import difflib
@@ -111,7 +111,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "large": {},
 }
 
-# %% ../nbs/lib/config.ipynb #b496ffb5
+# %% ../nbs/lib/config.ipynb #e1e2bd4f
 def suggest(name: str, known: Iterable[str]) -> str:
     "The end of a message about a `name` that is not among the `known` ones."
     close = difflib.get_close_matches(name.lower().replace("-", "_"), known := list(known), n=1)
@@ -123,6 +123,11 @@ def flag(value: object) -> bool:
     if (meaning := ConfigParser.BOOLEAN_STATES.get(str(value).lower())) is None:
         raise InputError(f"{value!r} is neither true nor false")
     return meaning
+
+
+def names_in(value: str | Iterable[str]) -> list[str]:
+    "A list of names, which may have been typed with commas or spaces between them."
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else list(value)
 
 
 def typed(values: Mapping[str, Any], origin: str = "") -> dict[str, Any]:

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['chosen_system']
 
-# %% ../nbs/lib/loading.ipynb #1629357b
+# %% ../nbs/lib/loading.ipynb #e9843a19
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,27 +14,32 @@ from msgspec.structs import replace
 from .config import HARDWARE, PLACES, Config, typed
 from .data.files import InputError
 from .features.hardware import this_process
-from .models.system import System, system_named, systems
-from .settings import chosen, configure
+from .features.pretrained import pin
+from .models.system import System, preset_of, system_named, systems
+from .settings import chosen
 from .training.runs import Run
 
-# %% ../nbs/lib/loading.ipynb #a67d52d9
+# %% ../nbs/lib/loading.ipynb #9b494bda
 def _untrained(settings: dict[str, Any]) -> System:
-    given, device = typed(settings), this_process().device
-    cfg = configure(**{"model": "aligned", "preset": "large" if device.type == "cuda" else "small"} | given)
+    given, device, kept = typed(settings), this_process().device, {*PLACES, *HARDWARE, "vlm"} - {"features"}
+    preset = preset_of(
+        given.get("model", "aligned"), given.get("preset", "large" if device.type == "cuda" else "small")
+    )
+    values = {name: value for name, value in chosen(**settings).items() if name in kept or name in given}
+    cfg = Config(**preset | {"steps": 0, "detector": "none", "max_objects": 0} | values)
     if not (kind := system_named(cfg.model)).works_untrained:
         ready = ", ".join(name for name, kind in systems().items() if kind.works_untrained)
         raise InputError(
             f"The model {cfg.model!r} must be trained first. Give `run`, a folder that `humancog train` made, or one "
             f"of {ready}."
         )
-    cfg = replace(cfg, steps=0, max_objects=0, weights=given.get("weights"), features=given.get("features"))
     kind.check(cfg, [])
     return kind.start(cfg, ()).to(device).eval()
 
 
 def chosen_system(run: Run | None, **settings: Any) -> System:
-    "The system of `run`. Without one it is `model` untrained, and without that, `aligned`."
+    """The system of `run`. Without one it is `model` untrained, and without that, `aligned`.
+    A run's pretrained model may be named again, if it has moved to another folder."""
     if settings.get("processes"):
         raise InputError(
             "Only `train` and `extract` take `processes`. Extract in several first, and then leave it out."
@@ -41,8 +47,11 @@ def chosen_system(run: Run | None, **settings: Any) -> System:
     if run is None:
         return _untrained(settings)
     given, here = typed(settings), Config(**chosen(**settings))
-    if fixed := [name for name in given if name not in (*PLACES, *HARDWARE, "decoding")]:
+    models = run.manifest.inputs.models
+    folders = [name for name in given if name in models and Path(getattr(here, name)).is_dir()]
+    moved = [name for name in folders if pin(getattr(here, name))[-32:] == models[name][-32:]]  # the same content
+    if fixed := [name for name in given if name not in (*PLACES, *HARDWARE, "decoding", *moved)]:
         raise InputError(f"A run has its own {fixed[0]}, and it cannot be changed. Leave `{fixed[0]}` out.")
     callers = {name: getattr(here, name) for name in (*PLACES, *HARDWARE, *given)}
     callers["features"] = here.features or run.config.features
-    return run.load(replace(run.config, **run.manifest.inputs.models, **callers))
+    return run.load(replace(run.config, **models | callers))

@@ -43,7 +43,7 @@ def test_aligned_learns_on_a_small_demo(demo, monkeypatch):
     settings = {"model": "aligned", "preset": "demo", "data": write_demo(demo / "few", scenes=80)}
     before, after = (humancog.train(**settings, steps=steps).metrics["test"].overall for steps in (0, 200))
     print("aligned", before, after)
-    assert after.low > after.chance + 0.15 and after.accuracy >= before.accuracy
+    assert after.low > after.chance + 0.15 and after.accuracy > before.accuracy
 
 
 def test_without_context_objects_the_props_are_a_guess(demo, monkeypatch):

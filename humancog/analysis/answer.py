@@ -16,7 +16,7 @@ from ..data.files import InputError, staged
 from ..data.photos import Size
 from ..data.sample import Box, Word, sentence
 
-# %% ../../nbs/lib/analysis/answer.ipynb #55cb161c
+# %% ../../nbs/lib/analysis/answer.ipynb #412b94d3
 @dataclass(frozen=True)
 class Person:
     "What was found for one name."
@@ -26,10 +26,6 @@ class Person:
     box: Box  # x1, y1, x2, y2 in pixels
     probs: list[float]  # for each of the answer's `people`
     rivals: list[int]  # the boxes that make it a close call
-
-    @property
-    def probability(self) -> float:
-        return self.probs[self.number]
 
     def words(self) -> list[str | tuple[str, int]]:
         def box(number: int) -> list[str | tuple[str, int]]:

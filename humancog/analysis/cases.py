@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/analysis/cases.ipynb #f333f99b
+# %% ../../nbs/lib/analysis/cases.ipynb #d69c59ff
 import dataclasses
 import re
 import shlex
@@ -18,17 +18,17 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ..config import Config, typed
+from ..config import Config, names_in, typed
 from ..data.dataset import Dataset
 from ..data.files import InputError
 from ..data.photos import fractions
 from ..data.predictions import Prediction
 from ..data.sample import Sample
 from ..features.detectors import given_objects
-from ..features.encoders import WHOLE
+from ..features.extractor import context_regions
 from ..features.precomputed import is_precomputed
 from ..features.scenes import Scene, pinned, plain_scenes, store_folder, wanted, with_features
-from ..features.store import Held, Regions, find
+from ..features.store import Held, find
 from ..jobs import evaluate
 from ..models.contrastive import pertaining
 from ..models.system import system_named
@@ -52,7 +52,7 @@ def outcomes(sample: Sample, prediction: Prediction) -> list[str]:
     holds = not any(wrong), any(wrong), confident, any(prediction.close_calls())
     return [name for name, held in zip(OUTCOMES, holds) if held]
 
-# %% ../../nbs/lib/analysis/cases.ipynb #3fbf4936
+# %% ../../nbs/lib/analysis/cases.ipynb #15c9299a
 @dataclass(frozen=True, slots=True)
 class Case:
     "A statement, and what is known about it."
@@ -73,9 +73,7 @@ class Case:
 
     def predicted(self, run: str) -> Sample:
         "The sample with each link pointing to the box that `run` chose."
-        picks = iter(self.predictions[run].boxes)
-        words = tuple(next(picks) if isinstance(word, int) else word for word in self.sample.statement)
-        return dataclasses.replace(self.sample, statement=words)
+        return self.sample.linked_to(self.predictions[run].boxes)
 
     def owners(self, t1: float, t2: float) -> list[list[int]]:
         "For each context object, the candidates that it pertains to."
@@ -97,7 +95,7 @@ def run_names(folders: Sequence[Path]) -> list[str]:
     names = [_identifier(name if short.count(name) == 1 else full) for name, full in zip(short, whole)]
     return names if len(set(names)) == len(names) else [f"{name}_{number}" for number, name in enumerate(names, 1)]
 
-# %% ../../nbs/lib/analysis/cases.ipynb #1bc92286
+# %% ../../nbs/lib/analysis/cases.ipynb #6d0c34c4
 def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
     "`scenes`, with features for those that have them in the store."
     try:
@@ -118,8 +116,7 @@ def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cf
 def _given(scene: Scene, sample: Sample, images: Path, cfg: Config) -> Scene:
     "`scene` with the objects that the detector `given` would store, and no features."
     found = given_objects(sample, images, scene.size, cfg.threshold)
-    boxes, scores = np.vstack([WHOLE, found.boxes], dtype=np.float32), np.append(1, found.scores)
-    return scene.having((), Held(Regions(boxes, scores, ["image", *found.labels], boxes[:, :0])), cfg.max_objects)
+    return scene.having((), Held(context_regions(found, np.zeros((1 + len(found.boxes), 0)))), cfg.max_objects)
 
 
 def _shown(samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
@@ -168,7 +165,7 @@ def _predictions(run: Run, data: Dataset, split: str, here: Config) -> tuple[lis
     made = evaluate(run, split, data=data.folder, images=data.images, store=cfg.store, features=cfg.features)
     return made.predictions, made.seen
 
-# %% ../../nbs/lib/analysis/cases.ipynb #942e981f
+# %% ../../nbs/lib/analysis/cases.ipynb #568c7c4f
 @dataclass(frozen=True)
 class Cases:
     "A data set and some runs, side by side."
@@ -181,7 +178,7 @@ class Cases:
 
 
 def _splits(data: Dataset, splits: str | Sequence[str] | None) -> dict[str, list[Sample]]:
-    names = splits.replace(",", " ").split() if isinstance(splits, str) else splits
+    names = names_in(splits) if splits else None
     return {name: data.split(name) for name in names or [n for n in ("test", "val", "train") if data.splits[n]]}
 
 

@@ -85,7 +85,7 @@ def explore(
 ) -> App:
     "Open `data` and `runs` in the App; without `data`, the first run's; with neither, the demo. Closes the last App."
     if not find_spec("fiftyone"):
-        raise InputError("`explore` needs FiftyOne. Install it with: pip install 'humancog[explore]'")
+        raise InputError("`explore` needs FiftyOne. Install it with: pip install '.[explore]', in humancog's checkout")
     from humancog.analysis.mirroring import mirror
     from humancog.analysis.servers import HOST, app_server, database, free_port
 

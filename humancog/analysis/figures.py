@@ -23,7 +23,7 @@ from ..data.files import staged
 from ..data.metrics import Score
 from ..settings import project_path
 
-# %% ../../nbs/lib/analysis/figures.ipynb #fafc8110
+# %% ../../nbs/lib/analysis/figures.ipynb #1fa71027
 @contextmanager
 def styled(title: str, columns: int, size: tuple[float, float], **options: Any) -> Iterator[tuple[Figure, Any]]:
     "A figure and its row of axes. Text is shown as it is, with no `$…$` read as mathematics."
@@ -61,7 +61,7 @@ def training_curves(history: Sequence[Mapping[str, float]], chance: float, data_
         for axis, name, ink in zip(axes, terms, COLOURS):
             axis.plot(steps[name], color=ink, alpha=0.25, linewidth=0.8)
             axis.plot(steps[name].rolling(max(len(steps) // 20, 1), min_periods=1, center=True).mean(), color=ink)
-            axis.set(title=f"{name.capitalize()} loss", xlabel="step", ylim=(0, None))
+            axis.set(title="Loss" if name == "loss" else f"{name.capitalize()} loss", xlabel="step", ylim=(0, None))
         axes[-1].plot(steps["val_accuracy"].dropna(), "o-", color=COLOURS[2], clip_on=False)
         axes[-1].axhline(chance, color="grey", linestyle="--", label="chance")
         axes[-1].set(title="Validation accuracy", xlabel="step", ylim=(0, 1), xlim=(0, None))

@@ -5,19 +5,18 @@
 # %% auto #0
 __all__ = ['reproduce']
 
-# %% ../../nbs/lib/analysis/reproducing.ipynb #00dc30aa
+# %% ../../nbs/lib/analysis/reproducing.ipynb #f46710a4
 from pathlib import Path
 from typing import Any
 
-import humancog
-from .grid import run_grid
+from .grid import NOTEBOOK, run_grid
 from .results import Results
 from .rows import table_rows
 from ..config import typed
 from ..data.files import InputError
 from ..settings import chosen, configure, dataset_of, project
 
-# %% ../../nbs/lib/analysis/reproducing.ipynb #fd55db7f
+# %% ../../nbs/lib/analysis/reproducing.ipynb #8cbfe63e
 def reproduce(
     only: str = "table2 table3 layers",  # the parts, or single systems of Table 2
     seeds: int | None = None,  # 3, or 1 on the demo
@@ -28,7 +27,7 @@ def reproduce(
     **settings: Any,  # for every run
 ) -> Results:
     "Train whichever runs of the tables are missing. The tables are written to `out`, or into runs/tables."
-    if not (Path(humancog.__file__).parents[1] / "nbs/train.ipynb").exists():
+    if not NOTEBOOK.exists():
         raise InputError("The grid runs nbs/train.ipynb, which an installed humancog lacks. Run it from a checkout.")
     given, home = typed(settings), project()[0]
     if own := sorted({"model", "seed"} & given.keys() | {"weights"} & chosen(**given).keys()):
@@ -48,5 +47,5 @@ def reproduce(
     found = run_grid(rows, data, int(counts[0]), int(sweep_seeds), given)
     results = Results(data, split, found, Path(reviews or home / "data/reviews"))
     for name, table in results.tables().items():
-        table.save(Path(out or home / "runs/tables") / f"{data.report.source}-{cfg.preset}-{split}-{name}")
+        table.save(Path(out or home / "runs/tables") / results.file_name(name))
     return results

@@ -24,7 +24,7 @@ from ..data.metrics import Accuracy, hits, summarise
 from ..models.system import system_named
 from ..training.runs import Run
 
-# %% ../../nbs/lib/analysis/results.ipynb #0c04ab6c
+# %% ../../nbs/lib/analysis/results.ipynb #8584268e
 @dataclass
 class Results:
     "A grid's results on one split. The first is that of the paper's model."
@@ -40,6 +40,10 @@ class Results:
         for result in self.results:
             if seen := max((run.manifest.seen[self.split] for run in result.runs), default=0):
                 result.runs, result.problems = [], [f"it was trained on {seen} of the {self.split} photos"]
+
+    def file_name(self, name: str) -> str:
+        "For a table or figure, so that those of other data, sizes or splits are not written over."
+        return f"{self.data.report.source}-{self.results[0].row.settings['preset']}-{self.split}-{name}"
 
     def part(self, name: str) -> list[Result]:
         return [result for result in self.results if result.row.part == name]

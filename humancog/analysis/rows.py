@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['PARTS', 'OURS', 'Row', 'table_rows']
 
-# %% ../../nbs/lib/analysis/rows.ipynb #a4933118
+# %% ../../nbs/lib/analysis/rows.ipynb #f32009de
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..config import Config, suggest
+from ..config import Config, names_in, suggest
 from ..data.files import InputError
 from ..models.bert import bert_config
 
@@ -66,7 +66,7 @@ def _baselines(preset: str, checkpoints: Path | None) -> Iterator[Row]:
             paper = figures.get(size) or "; ".join(f"{figure} ({name})" for name, figure in figures.items())
             yield Row("table2", label, {"model": model, "preset": size}, paper).starting_from(checkpoints, model)
 
-# %% ../../nbs/lib/analysis/rows.ipynb #239b3ff0
+# %% ../../nbs/lib/analysis/rows.ipynb #245b963b
 def _variations(ours: Row, cfg: Config) -> Iterator[Row]:
     def varied(part: str, label: str, paper: str = "", **change: Any) -> Row:
         return Row(part, label, ours.settings | change, paper, ours.problem)
@@ -92,7 +92,7 @@ def table_rows(cfg: Config, only: str, checkpoints: Path | None = None) -> list[
     for model in "aligned", "vlm":
         settings = {"model": model, "preset": cfg.preset}
         rows += [Row(model, f"{model}, untrained", settings | {"steps": 0}), Row(model, model, settings)]
-    names = only.lower().replace(",", " ").split()
+    names = names_in(only)
     known = [*PARTS, *dict.fromkeys(row.settings["model"] for row in rows if row.part == "table2")]
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"`only` cannot hold {unknown[0]!r}. {suggest(unknown[0], known)}")

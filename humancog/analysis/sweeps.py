@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dot_plot', 'grid_figures']
 
-# %% ../../nbs/lib/analysis/sweeps.ipynb #a406f2b7
+# %% ../../nbs/lib/analysis/sweeps.ipynb #f49bd961
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
@@ -15,8 +15,9 @@ from .figures import breakdowns, styled
 from .grid import Result
 from .results import Results
 from ..data.drawing import COLOURS
+from ..data.metrics import score_predictions
 
-# %% ../../nbs/lib/analysis/sweeps.ipynb #1e3cc29c
+# %% ../../nbs/lib/analysis/sweeps.ipynb #eb5e083a
 def dot_plot(results: Results, rows: Sequence[Result], name: str) -> Figure:
     "A line for each row. One without a run is marked so."
     title = f"{name}\nThe {results.split} split of {results.data.title}"
@@ -50,6 +51,9 @@ def grid_figures(results: Results) -> dict[str, Figure]:
     compared = [
         r for r in results.results if r.row.label in ("B→S", "BAN(BERT)") or r.row.part in ("", "aligned", "vlm")
     ]
-    if scores := {result.row.label: result.runs[0].metrics[results.split] for result in compared if result.runs}:
-        figures["breakdowns"] = breakdowns(scores, f"The {results.split} split of {results.data.title}, first seeds")
+    made = {r.row.label: r.runs[0].predictions(results.data, results.split, "joint") for r in compared if r.runs}
+    if scores := {label: score_predictions(results.samples, predictions) for label, predictions in made.items()}:
+        figures["breakdowns"] = breakdowns(
+            scores, f"The {results.split} split of {results.data.title}: first seeds, joint decoding"
+        )
     return figures

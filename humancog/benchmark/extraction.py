@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PlainExtractor', 'agreement', 'some_tasks', 'compare', 'extraction_rows']
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #3ea7c71b
+# %% ../../nbs/lib/benchmark/extraction.ipynb #ae896e06
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,11 +18,12 @@ from .timing import Row, in_turns
 from ..config import Config
 from ..data.build import read_source
 from ..data.dataset import Dataset
+from ..data.photos import overlaps
 from ..features.encoders import WHOLE, Encoder
 from ..features.extractor import Extractor, Task
 from ..features.hardware import this_process
 from ..features.pretrained import load, load_model
-from ..features.scenes import overlaps, pinned, plain_scenes, wanted
+from ..features.scenes import pinned, plain_scenes, wanted
 from ..features.store import Regions
 
 # %% ../../nbs/lib/benchmark/extraction.ipynb #ac9b73f5

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['grounding_rows']
 
-# %% ../../nbs/lib/benchmark/grounding.ipynb #26e0ccf4
+# %% ../../nbs/lib/benchmark/grounding.ipynb #1f12bbcb
 from collections.abc import Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -20,7 +21,7 @@ from .timing import Row, seconds
 from ..config import Config
 from ..features.pretrained import load, load_model
 
-# %% ../../nbs/lib/benchmark/grounding.ipynb #5098993d
+# %% ../../nbs/lib/benchmark/grounding.ipynb #f32bb0b6
 _DOING = ["is about to leave", "has just heard some good news", "works in a hospital", "wants to take a picture of it"]
 
 
@@ -46,6 +47,9 @@ def _plain() -> Any:
 
 def grounding_rows(folder: Path, quick: bool) -> Iterator[Row]:
     "Medians over photos of 2,048×512 pixels, with the models loaded."
+    if not (find_spec("ipywidgets") and find_spec("skimage")):
+        yield Row("`ground`", "", "", "not measured: it needs the `notebooks` extra", "at most 3 s")
+        return
     from humancog.analysis.asking import sample_photo
 
     plain, photo, times = _plain(), Image.new("RGB", (2048, 512)), []

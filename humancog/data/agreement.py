@@ -27,7 +27,7 @@ def flag_of(verdicts: dict[str, Verdict]) -> Flag | None:
     flags = [verdict for verdict in verdicts.values() if verdict in FLAGS]
     return max(FLAGS, key=flags.count) if flags and 2 * len(flags) >= len(verdicts) else None
 
-# %% ../../nbs/lib/data/agreement.ipynb #d553c36e
+# %% ../../nbs/lib/data/agreement.ipynb #a9b8cd7c
 class Findings(msgspec.Struct):
     "What a review found. Shares are from 0 to 1, and None where nothing was there to count."
 
@@ -53,8 +53,7 @@ def findings(samples: Sequence[Sample], reviews: Path) -> Findings:
         if len(picks) > 1:
             agreed += [fmean(one == other for one, other in combinations(boxes, 2)) for boxes in zip(*picks)]
         if not flag:
-            places = [sample.persons.index(link) for link in sample.links]
-            pairs += [(sample, Prediction(sample.annot_id, [boxes[place] for place in places])) for boxes in picks]
+            pairs += [(sample, Prediction(sample.annot_id, [boxes[n] for n in sample.mentions])) for boxes in picks]
     return Findings(
         reviewers=len({reviewer for _, said in reviewed for reviewer in said}),
         reviewed=len(reviewed),

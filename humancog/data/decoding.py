@@ -40,7 +40,7 @@ def marginals(probs: np.ndarray) -> np.ndarray:  # (persons, boxes) -> the same
     weights = probs * np.stack([(before[:, rest] * after)[:, own].sum(1) for own, rest in zip(has, without)])
     return weights / weights.sum(1, keepdims=True)
 
-# %% ../../nbs/lib/data/decoding.ipynb #3e700e6d
+# %% ../../nbs/lib/data/decoding.ipynb #5667b474
 _MOST_PERSONS = 12  # for exact joint probabilities, whose cost doubles with each
 
 
@@ -64,10 +64,9 @@ def choose(scores: np.ndarray, persons: Sequence[int], decoding: Decoding, seed:
 
 def decode(sample: Sample, scores: np.ndarray, decoding: Decoding) -> Prediction:
     "`scores` are for the sample's boxes from left to right. The prediction numbers them as the sample does."
-    order, mentioned = np.array(left_to_right(sample)), sample.persons
-    words = [mentioned.index(word) if isinstance(word, int) else word for word in sample.statement]
-    seed = repr((words, [[float(value) for value in sample.boxes[box][:4]] for box in order]))
-    columns, probs = choose(scores, [word for word in words if isinstance(word, int)], decoding, seed)
+    order = np.array(left_to_right(sample))
+    seed = repr((list(sample.words), [[float(value) for value in sample.boxes[box][:4]] for box in order]))
+    columns, probs = choose(scores, sample.mentions, decoding, seed)
     return Prediction(sample.annot_id, order[columns].tolist(), probs[:, order.argsort()].round(6).tolist())
 
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #36625a6b
+# %% ../../nbs/lib/data/drawing.ipynb #a2cda3e0
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -102,8 +102,7 @@ def show(
     "A sample on its photo, and under it the prediction if there is one."
     lines = [sample.statement]
     if predicted is not None:
-        picks, verdict = iter(predicted), "right" if list(predicted) == sample.links else "wrong"
-        guess = (next(picks) if isinstance(word, int) else word for word in sample.statement)
+        guess, verdict = sample.linked_to(predicted).statement, "right" if list(predicted) == sample.links else "wrong"
         lines = [("True:", *sample.statement), (f"Predicted ({verdict}):", *guess)]
     captions = [caption(words, width) for words in lines]
     return sheet([draw_boxes(photo, sample.boxes, objects, width, labels=labels), *captions], columns=1, gap=2)

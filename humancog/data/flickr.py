@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = ['read_flickr']
 
-# %% ../../nbs/lib/data/flickr.ipynb #98b72270
+# %% ../../nbs/lib/data/flickr.ipynb #2572087a
 import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import combinations
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+
 from .files import InputError, reading
+from .photos import overlaps
 from .postprocess import Dropped, drop_reason
 from .sample import Box, Sample, Word, check_box
 
-# %% ../../nbs/lib/data/flickr.ipynb #b55fd7a7
+# %% ../../nbs/lib/data/flickr.ipynb #69332296
 _PHRASE = re.compile(r"\[/EN#(\d+)/(\S+) ([^\]]*)\]|([^\s\[\]]+)|(\S)")  # a phrase, a word, or a stray bracket
 
 
@@ -35,12 +37,7 @@ def _chain_boxes(path: Path) -> dict[str, list[Box]]:
         raise InputError(f"{path}: not a Flickr30k Entities annotation ({e}). Copy the file again.") from None
     return chains
 
-
-def _iou(a: Box, b: Box) -> float:
-    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
-
-# %% ../../nbs/lib/data/flickr.ipynb #9e8e93c8
+# %% ../../nbs/lib/data/flickr.ipynb #f04c0701
 def _tied(tokens: list[str | list[int]]) -> bool:
     "This task's own rule: two links with one 'and', 'or' or comma between them."
     triples = zip(tokens, tokens[1:], tokens[2:])
@@ -56,7 +53,8 @@ def _read_photo(sentences: Path, annotation: Path) -> Iterator[Sample | Dropped]
     for box in boxes:
         check_box(box, str(annotation))
     random.Random(sentences.stem).shuffle(boxes)
-    overlap = any(_iou(a, b) > 0.5 for a, b in combinations(boxes, 2))
+    corners = np.reshape(boxes, (-1, 4))
+    overlap = bool((np.triu(overlaps(corners, corners)[0], 1) > 0.5).any())
 
     for number, (origin, parts) in enumerate(lines):
         words: list[Word] = []

@@ -18,7 +18,7 @@ from .predictions import Prediction, read_predictions
 from .sample import Sample, big_to_small, read_samples
 from .trust import Trust, trust
 
-# %% ../../nbs/lib/data/metrics.ipynb #37b4882a
+# %% ../../nbs/lib/data/metrics.ipynb #693dfca9
 class Accuracy(msgspec.Struct):
     "Fractions from 0 to 1, and the counts behind them."
 
@@ -55,17 +55,17 @@ def resampled(marked: Marked, resamples: int = 4000) -> np.ndarray:  # (resample
     return drawn[:, 0] / drawn[:, 1]
 
 
-def summarise(marked: Marked, resamples: int = 4000) -> Accuracy:
+def summarise(marked: Marked) -> Accuracy:
     "The accuracy that `hits` add up to."
-    low, high = np.quantile(resampled(marked, resamples), [0.025, 0.975]).tolist()
+    low, high = np.quantile(resampled(marked), [0.025, 0.975]).tolist()
     right, count = sum(sum(marks) for _, marks in marked), sum(len(marks) for _, marks in marked)
     lucky = sum(len(marks) / len(sample.boxes) for sample, marks in marked)
     return Accuracy(right / count, low, high, lucky / count, count, len(marked), len({s.img_fn for s, _ in marked}))
 
 
-def accuracy(pairs: Sequence[tuple[Sample, Prediction]], resamples: int = 4000) -> Accuracy:
+def accuracy(pairs: Sequence[tuple[Sample, Prediction]]) -> Accuracy:
     "The accuracy of each sample's prediction."
-    return summarise([(sample, hits(sample, prediction)) for sample, prediction in pairs], resamples)
+    return summarise([(sample, hits(sample, prediction)) for sample, prediction in pairs])
 
 # %% ../../nbs/lib/data/metrics.ipynb #555d8cff
 _BREAKDOWNS: dict[str, Callable[[Sample], str | int]] = {

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Size', 'MAX_PIXELS', 'OVERSHOOT', 'inside', 'photo_size', 'as_rgb', 'upright', 'open_photo', 'photo_digest',
-           'fractions', 'check_fit', 'check_photos']
+           'fractions', 'overlaps', 'check_fit', 'check_photos']
 
 # %% ../../nbs/lib/data/photos.ipynb #da6e8e55
 import math
@@ -105,13 +105,20 @@ def photo_digest(path: Path) -> str:
         clear = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] != 255
         return digest(file_digest(path), 2) if clear or image.format == "TIFF" else file_digest(path)
 
-# %% ../../nbs/lib/data/photos.ipynb #1bc5fd64
+# %% ../../nbs/lib/data/photos.ipynb #81f58aad
 OVERSHOOT = 0.1  # of the photo's width or height
 
 
 def fractions(box: Box, size: Size) -> Box:
     "A box as fractions of the photo, clipped to it."
     return tuple([min(max(value / extent, 0.0), 1.0) for value, extent in zip(box, size * 2)])
+
+
+def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # (A, 4), (B, 4) -> (A, B) twice
+    "The IoU of each pair of boxes, and the share of the box from `b` that lies in the box from `a`."
+    shared = (np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])).clip(0).prod(-1)
+    area_a, area_b = ((boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (a, b))
+    return shared / (area_a[:, None] + area_b - shared), shared / area_b
 
 
 def _checked_size(path: Path, origin: str) -> Size:
@@ -134,7 +141,7 @@ def _check_spread(samples: list[Sample], sizes: dict[str, Size]) -> None:
                 boxes.add((x1, y1, x2, y2))
     if len(boxes) > 1:
         message = (
-            f"{samples[0].origin or samples[0].annot_id}: from here on, every box is centred in the upper left "
+            f"{samples[0].where}: from here on, every box is centred in the upper left "
             "quarter of its photo, as boxes given as x, y, w, h, in percent or for a smaller photo are. Give "
             "x1, y1, x2, y2 in pixels. If you did, crop the photos to the people."
         )
@@ -160,7 +167,7 @@ def check_photos(samples: Iterable[Sample], images: Path) -> dict[str, Size]:
         raise InputError(f"There is no image folder {images}. Put the photos there, or set `images` to their folder.")
     sizes: dict[str, Size] = {}
     for sample in (samples := list(samples)):
-        origin = sample.origin or sample.annot_id
+        origin = sample.where
         if sample.img_fn not in sizes:
             sizes[sample.img_fn] = _checked_size(inside(images, sample.img_fn, origin), origin)
         for box in sample.boxes:

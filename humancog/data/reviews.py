@@ -21,7 +21,7 @@ import msgspec
 from .files import InputError, digest, json_lines, read_lines, write_bytes
 from .sample import Box, Sample, left_to_right, sentence
 
-# %% ../../nbs/lib/data/reviews.ipynb #1e93f3c3
+# %% ../../nbs/lib/data/reviews.ipynb #d5064212
 @dataclass(frozen=True)
 class Blind:
     "All that a reviewer is shown of a sample, besides its photo."
@@ -39,7 +39,7 @@ def blind(sample: Sample) -> Blind:
     return Blind(
         boxes=[tuple(map(float, sample.boxes[number][:4])) for number in left_to_right(sample)],
         names=["PERSON" + "XYZABCDEFGHIJKLMNOPQRSTUVW"[n % 26] * (n // 26 + 1) for n in range(len(persons))],
-        mentions=[persons.index(link) for link in sample.links],
+        mentions=sample.mentions,
         texts=text.split("\0"),
     )
 

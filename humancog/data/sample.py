@@ -20,7 +20,7 @@ import regex
 
 from .files import InputError, json_lines, read_lines
 
-# %% ../../nbs/lib/data/sample.ipynb #02a6c6f3
+# %% ../../nbs/lib/data/sample.ipynb #170f79cf
 Box = tuple[float, ...]  # x1, y1, x2, y2 in pixels, and perhaps a score
 Word = str | int  # a word, or a link
 
@@ -55,10 +55,30 @@ class Sample:
         "The true box of each distinct person, in order of first mention."
         return list(dict.fromkeys(self.links))
 
+    @property
+    def words(self) -> tuple[Word, ...]:
+        "The statement with each link as its person's number in order of first mention, which gives no answer away."
+        persons = self.persons
+        return tuple([persons.index(word) if isinstance(word, int) else word for word in self.statement])
+
+    @property
+    def mentions(self) -> list[int]:
+        "The person of each link, numbered in that way."
+        return [word for word in self.words if isinstance(word, int)]
+
+    @property
+    def where(self) -> str:
+        "Names the sample in a message."
+        return self.origin or self.annot_id
+
+    def linked_to(self, boxes: Iterable[int]) -> "Sample":
+        "The same sample with its links pointing to `boxes`, in turn."
+        picks = iter(boxes)
+        return replace(self, statement=tuple(next(picks) if isinstance(w, int) else w for w in self.statement))
+
     def reordered(self, order: Sequence[int]) -> "Sample":
         "The same sample with box `order[i]` in place i, and its links following their boxes."
-        statement = tuple(order.index(word) if isinstance(word, int) else word for word in self.statement)
-        return replace(self, boxes=tuple(self.boxes[i] for i in order), statement=statement)
+        return replace(self.linked_to(map(order.index, self.links)), boxes=tuple(self.boxes[i] for i in order))
 
     def __str__(self) -> str:
         return sentence(f"PERSON{word}" if isinstance(word, int) else word for word in self.statement)
@@ -119,7 +139,7 @@ def parse_statement(text: str) -> tuple[Word, ...]:
 
 def check_sample(sample: Sample) -> None:
     "Refuse a sample that has no link, a link to no box, or an impossible box."
-    origin, count, links = sample.origin or sample.annot_id, len(sample.boxes), sample.links
+    origin, count, links = sample.where, len(sample.boxes), sample.links
     if not 0 < count <= MAX_BOXES:
         raise InputError(f"{origin}: {count} boxes. Give `boxes` one for each person, from 1 to {MAX_BOXES}.")
     if not links:

@@ -11,12 +11,13 @@ import re
 from .files import InputError
 from .sample import Word, parse_statement
 
-# %% ../../nbs/lib/data/typed.ipynb #4df26051
+# %% ../../nbs/lib/data/typed.ipynb #29247066
 _NAME = re.compile(r"[\[<]?(?<![a-z0-9])person[ _]?([xyz]|\d{1,9})(?![a-z0-9-])[\]>]?", re.IGNORECASE)
 _ASKING = re.compile(r"^(?:find |who's )?(?:(?:someone|somebody|the person|a person) )?(?:who )?", re.IGNORECASE)
 _VERB = re.compile(
     r"(?:will|would|can|could|may|might|must|should|did|had|just|\w+n't|(?!his\b|this\b)\w+[^su\W]s)\b|is\b"
 )
+_LETTERED = re.compile(r"\bperson ?([a-d])\b", re.IGNORECASE)
 _LONGEST = 2000  # characters
 
 
@@ -24,10 +25,12 @@ def parse_typed(text: str) -> tuple[tuple[Word, ...], list[str]]:
     "The words, with each link as its person's number in order of first mention, and the persons' names."
     if len(text) > _LONGEST or not any(map(str.isalnum, text)):
         raise InputError(f'Give a statement of at most {_LONGEST:,} characters, such as "PERSONX is about to leave".')
+    if len({letter.upper() for letter in _LETTERED.findall(text)}) > 1:
+        raise InputError("Name the persons PERSONX, PERSONY and PERSONZ, or PERSON1, PERSON2 and so on.")
     if not _NAME.search(text := " ".join(text.split())):
         rest = _ASKING.sub("", text).rstrip("?")
         rest = rest[:1].lower() + rest[1:] if rest[1:2].islower() else rest
         text = f"PERSONX {rest}" if _VERB.match(rest.lower()) else f"PERSONX is {rest}"
     names = list(dict.fromkeys(name.upper() for name in _NAME.findall(text)))
-    numbered = _NAME.sub(lambda name: f" PERSON{names.index(name[1].upper())}", text)
+    numbered = _NAME.sub(lambda name: f" PERSON{names.index(name[1].upper())} ", text)
     return parse_statement(numbered), [f"PERSON{name}" for name in names]

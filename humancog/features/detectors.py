@@ -56,7 +56,7 @@ def best(boxes: np.ndarray, scores: np.ndarray, labels: list[str], threshold: fl
 # %% ../../nbs/lib/features/detectors.ipynb #efaaeb9a
 def given_objects(sample: Sample, images: Path, size: Size, threshold: float) -> Detections:
     "The things, other than people, in a sample's metadata file."
-    origin = sample.origin or sample.annot_id
+    origin = sample.where
     if not sample.metadata_fn:
         raise InputError(
             f"{origin}: the `given` detector needs a metadata_fn. Add it, or use another detector or preset."

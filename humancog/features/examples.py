@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ..data.sample import Sample, Word, left_to_right
 from .scenes import Scene
 
-# %% ../../nbs/lib/features/examples.ipynb #23fc279a
+# %% ../../nbs/lib/features/examples.ipynb #2e1059b4
 @dataclass(frozen=True, slots=True)
 class Example:
     "A statement and its scene."
@@ -37,7 +37,6 @@ def to_examples(samples: Sequence[Sample], scenes: Sequence[Scene]) -> list[Exam
     "Pair each sample with its scene."
     examples = []
     for sample, scene in zip(samples, scenes):
-        persons, order = sample.persons, left_to_right(sample)
-        words = tuple([persons.index(word) if isinstance(word, int) else word for word in sample.statement])
-        examples.append(Example(words, scene, tuple(map(order.index, sample.links)), sample.origin or sample.annot_id))
+        answers = tuple(map(left_to_right(sample).index, sample.links))
+        examples.append(Example(sample.words, scene, answers, sample.where))
     return examples

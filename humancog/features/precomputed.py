@@ -68,7 +68,7 @@ class Precomputed:
                 "VCR's photos, set `features` to their folder; for any other, train a run without `features`."
             )
         self.threshold = None if cfg.detector == "none" else cfg.threshold
-        origins = {photo: sample.origin or sample.annot_id for photo, sample in zip(photos, samples)}
+        origins = {photo: sample.where for photo, sample in zip(photos, samples)}
         with ExitStack() as opened, ThreadPoolExecutor() as pool:
             records = opened.enter_context(Records(Path(cfg.features)))
             # For each photo, the record of its candidates and that of its context.

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from ..data.sample import Word, sentence
 
-# %% ../../nbs/lib/models/clauses.ipynb #4352ed89
+# %% ../../nbs/lib/models/clauses.ipynb #6ac51936
 _JOINS = set(", . ; : ! ? & and or but while whilst as because so that if when then".split())
 
 
@@ -21,12 +21,15 @@ def _trimmed(words: list[str], loose: set[str]) -> list[str]:
 
 
 def _after(words: Sequence[Word], person: int) -> Iterator[str]:
+    if words and words[0] in ("and", ",") and any(isinstance(word, int) for word in words[1:2]):
+        yield from _after(words[2:], person)  # what is said of both
+        return
     last = "."
     for word, following in pairwise([*words, "."]):
         if isinstance(word, int):
             yield from ["someone"] * (last not in _JOINS and word != person)
             return
-        if (last := word.lower()) in ("while", "whilst", "as") and not str(following).endswith("ing"):
+        if (last := word.lower()) in ("while", "whilst") and not str(following).endswith("ing"):
             return
         yield last
 
@@ -34,9 +37,12 @@ def _after(words: Sequence[Word], person: int) -> Iterator[str]:
 def clauses(words: Sequence[Word], person: int) -> list[list[str]]:
     "What follows each link to `person`, in lower case."
     found = [[*_after(words[place + 1 :], person)] for place, word in enumerate(words) if word == person]
+    before = [word.lower() for word in words[: words.index(person)] if isinstance(word, str)] if person == 0 else []
+    if before[-1:] == [","] and (before[0].endswith(("ing", "ed")) or before[0] in ("in", "with")):
+        found.insert(0, before)
     return [clause for clause in (_trimmed(each, _JOINS) for each in found) if clause]
 
-# %% ../../nbs/lib/models/clauses.ipynb #97d3111f
+# %% ../../nbs/lib/models/clauses.ipynb #95aae33d
 _LOOKS = ("in", "with", "wearing", "dressed", ",")
 _SMALL = _JOINS | set(
     "a an the is are was his her their its in on at with of to for from by into near over under behind through up "
@@ -66,8 +72,11 @@ def prompt(words: Sequence[str] = ()) -> str:
 
 
 def prompts_of(words: Sequence[Word], person: int) -> tuple[str, str]:
-    "All that is said of `person`, and its head."
+    "All that is said of `person`, and its head. A lone person who has no clause gets the whole statement."
     found = clauses(words, person)
+    if not found and 1 not in words:
+        whole = sentence("a person" if isinstance(word, int) else word.lower() for word in words)
+        return whole, whole
     return prompt([word for clause in found for word in ("and", *clause)][1:]), prompt(head(found[0]) if found else ())
 
 # %% ../../nbs/lib/models/clauses.ipynb #e6744f37

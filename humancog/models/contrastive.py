@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.photos import overlaps
 from ..features.examples import Example
-from ..features.scenes import overlaps
 from .head import dots
 from .system import Batch
 

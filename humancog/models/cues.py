@@ -8,8 +8,8 @@ __all__ = ['REFERENCES', 'UNTRAINED', 'CUES', 'unit', 'cues', 'untrained_scores'
 # %% ../../nbs/lib/models/cues.ipynb #8428fbf1
 import numpy as np
 
+from ..data.photos import overlaps
 from ..features.examples import Example
-from ..features.scenes import overlaps
 from .clauses import prompt, pronoun
 
 # %% ../../nbs/lib/models/cues.ipynb #c9d3f4e7

@@ -38,7 +38,7 @@ from .checkpoints import Line
 from .identity import Inputs
 from .inference import decoded
 
-# %% ../../nbs/lib/training/runs.ipynb #f3b2b7b4
+# %% ../../nbs/lib/training/runs.ipynb #ce84d9a1
 FORMAT = 1
 _BEST: Decoding = "best"
 
@@ -102,7 +102,7 @@ class Run:
         return len(trained_on & {example.scene.content for example in examples})
 
     def load(self, cfg: Config) -> System:
-        "The trained system, under a `cfg` that differs from the run's in paths and hardware only."
+        "The trained system, under a `cfg` that differs from the run's in paths, hardware and decoding only."
         system = system_named(cfg.model).restore(cfg, self.folder / "assets")
         try:
             system.load_learned(load_file(self.folder / "weights.safetensors"))
