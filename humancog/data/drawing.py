@@ -8,13 +8,12 @@ __all__ = ['COLOURS', 'colour', 'draw_boxes', 'caption', 'sheet', 'show']
 # %% ../../nbs/lib/data/drawing.ipynb #7307be37
 import unicodedata
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from PIL import Image, ImageDraw, ImageFont
 
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #a2cda3e0
+# %% ../../nbs/lib/data/drawing.ipynb #947e5fb9
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -42,18 +41,18 @@ def draw_boxes(
     scale = min(width / photo.width, 1.25 * width / photo.height)
     picture = photo.resize((max(round(photo.width * scale), 1), max(round(photo.height * scale), 1)))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(14, width // 45))
-    for box, label in zip_longest(objects, labels, fillvalue=""):
-        corners = [float(value) * scale for value in box[:4]]
+    things = [[float(value) * scale for value in box[:4]] for box in objects]
+    for corners in things:
         pen.rectangle([value + 1 for value in corners], outline="black")  # a shadow, for light photos
         pen.rectangle(corners, outline="white")
-        if label:
-            corner, small = (corners[2] - 2, corners[3] - 2), _font(10)
-            pen.rectangle(pen.textbbox(corner, str(label), small, anchor="rd", stroke_width=2), "black")
-            pen.text(corner, str(label), "white", small, anchor="rd")
     scaled = [[max(value * scale, 0) for value in box[:4]] for box in boxes]
     for number, corners in enumerate(scaled):
         pen.rectangle(corners, outline=colour(number), width=3)
-    for number, (x, top, *_) in enumerate(scaled):  # after all outlines, so that none crosses a number
+    for (*_, x, y), label in zip(things, labels):  # after all outlines, so that none crosses a label or a number
+        if label:
+            pen.rectangle(pen.textbbox((x - 2, y - 2), label, small := _font(10), anchor="rd", stroke_width=2), "black")
+            pen.text((x - 2, y - 2), label, "white", small, anchor="rd")
+    for number, (x, top, *_) in enumerate(scaled):
         y = max(top - pen.textbbox((0, 0), "0", font)[3] - 3, 0)  # above the box, off the face
         *_, right, bottom = pen.textbbox((x + 4, y), str(first + number), font)
         pen.rectangle((x, y, right + 4, bottom + 3), colour(number))
