@@ -18,6 +18,7 @@ format:
   html:
     theme: cosmo
     toc: true
-    code-overflow: scroll
+    code-overflow: wrap
+    include-in-header: { text: "<style>pre { font-size: 12px !important }</style>" }
     html-math-method: mathml
     grid: { body-width: 1000px }
