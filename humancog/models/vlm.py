@@ -38,8 +38,8 @@ class MarksOnly(nn.Linear):
         with torch.autocast(hidden.device.type, enabled=False):
             return F.linear(hidden.float(), self.weight, self.bias)
 
-# %% ../../nbs/lib/models/vlm.ipynb #25be09c8
-def adapted(cfg: Config, marks: list[int], device: torch.device) -> nn.Module:
+# %% ../../nbs/lib/models/vlm.ipynb #a267c8fa
+def adapted(cfg: Config, marks: list[int], device: torch.device) -> Any:
     "The chat model of `cfg`, ready to train on `device`. New adapters change none of its logits."
     from peft import LoraConfig, inject_adapter_in_model
     from transformers import AutoModelForImageTextToText
@@ -74,7 +74,7 @@ class MarkAdapter(nn.Module):
         clauses, boxes = (F.layer_norm(states, states.shape[-1:]) for states in (clauses, boxes))
         return (self.clause(clauses)[:, None] * self.box(boxes)).float().mean(-1)
 
-# %% ../../nbs/lib/models/vlm.ipynb #126deb36
+# %% ../../nbs/lib/models/vlm.ipynb #247e8496
 @dataclass(frozen=True)
 class VlmBatch(Batch):
     "A batch with B statements and K links."
@@ -111,7 +111,7 @@ class Vlm(System):
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         self.asker = Asker(cfg.vlm, cfg.vlm_size)
-        self.model: Any = adapted(cfg, list(self.asker.marks.values()), this_process().device)
+        self.model = adapted(cfg, list(self.asker.marks.values()), this_process().device)
         self.adapter = MarkAdapter(self.model.get_output_embeddings().in_features, cfg.lora_rank)
         self.seen: dict[int, Tensor] = {}
 
