@@ -17,7 +17,7 @@ from msgspec import Meta
 
 from .data.files import InputError
 
-# %% ../nbs/lib/config.ipynb #52339f11
+# %% ../nbs/lib/config.ipynb #d8f0734a
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
@@ -59,7 +59,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     # Model
     bert: Annotated[str, _doc("The BERT that the Transformer starts from")] = "google-bert/bert-large-cased"
     weights: Annotated[str | None, _doc("A released UNITER, VILLA or VL-BERT checkpoint to start from instead")] = None
-    depth: Annotated[Count, _doc("Keep only this many of its layers; 0 keeps all")] = 0
+    depth: Annotated[Count, _doc("Keep this many layers of it or of `vlm`; 0 keeps all. `aligned` has this many")] = 0
     dropout: Annotated[float, Meta(ge=0, lt=1), _doc("Dropout in the Transformer")] = 0.1
     feature_dropout: Annotated[float, Meta(ge=0, lt=1), _doc("Dropout on the regions' features")] = 0.0
     # Context contrastive loss
@@ -73,7 +73,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     adversarial_step: Annotated[Weight, _doc("VILLA: the length of a perturbation's step")] = 0.1
     adversarial_weight: Annotated[Weight, _doc("VILLA: the weight of the divergence from the clean prediction")] = 1.0
     vlm: Annotated[str, _doc("The image-text chat model that `vlm` asks")] = "Qwen/Qwen3-VL-8B-Instruct"
-    vlm_size: Annotated[Positive, _doc("The most pixels on the long side of the photo that it sees")] = 896
+    vlm_size: Annotated[Positive, _doc("The pixels on the long side of the photo that it sees")] = 896
     lora_rank: Annotated[Positive, _doc("The rank of its LoRA adapters")] = 16
     # Training
     steps: Annotated[Count, _doc("Optimiser steps; 0 scores a system untrained")] = 4000

@@ -14,7 +14,7 @@ import numpy as np
 from .metrics import resampled
 from .sample import Sample
 
-# %% ../../nbs/lib/data/comparison.ipynb #1a0372d6
+# %% ../../nbs/lib/data/comparison.ipynb #5885ffb3
 @dataclass(frozen=True)
 class Difference:
     "One accuracy minus another, with its 95% interval and two-sided p-value."
@@ -26,7 +26,7 @@ class Difference:
 
     def __str__(self) -> str:
         p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.2g}"
-        return f"{100 * self.difference:+.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f}), {p}"
+        return f"{100 * self.difference:+z.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f}), {p}"
 
 
 def per_sample(samples: Sequence[Sample], marks: np.ndarray) -> list[tuple[Sample, list[float]]]:

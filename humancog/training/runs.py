@@ -130,7 +130,7 @@ def read_run(folder: str | Path | Run) -> Run:
         raise InputError(f"{folder} is in a format that this humancog does not know. Upgrade to open it.")
     return Run(folder, read_json(folder / "config.json", Config), read_json(folder / "run.json", Manifest))
 
-# %% ../../nbs/lib/training/runs.ipynb #a20e47a1
+# %% ../../nbs/lib/training/runs.ipynb #b13893c2
 def _commit() -> str | None:
     checkout = Path(humancog.__file__).parents[1]
     if (checkout / "nbs/lib").is_dir() and shutil.which("git"):
@@ -181,7 +181,7 @@ def write_run(
     write_json(folder / "metrics.json", metrics)
     libraries = {
         name: found.version
-        for name in ("torch", "transformers", "timm", "accelerate")
+        for name in ("torch", "transformers", "timm", "accelerate", "peft")
         for found in importlib.metadata.distributions(name=name)
     }
     manifest = Manifest(
