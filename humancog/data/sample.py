@@ -114,7 +114,7 @@ def check_box(box: Box, origin: str) -> None:
         f"{origin}: the box {list(box)} {problem}. Give x1, y1, x2, y2 in pixels, and a score if you like."
     )
 
-# %% ../../nbs/lib/data/sample.ipynb #6f8d4312
+# %% ../../nbs/lib/data/sample.ipynb #84f954b7
 class _Line(msgspec.Struct):
     annot_id: str | int
     img_fn: str
@@ -128,7 +128,8 @@ class _Line(msgspec.Struct):
 
 
 _LINK = re.compile(r"(?<![a-z\d_])PERSON[ _]?(\d{1,9})(?![a-z\d_])", re.IGNORECASE)
-_WORD = regex.compile(r"'s\b|[\w\p{N}]+(?:['-][\w\p{N}]+)*|\S", regex.IGNORECASE)
+_LETTER = r"[\w\p{N}\p{Sm}\p{Sc}/\\&%#@*^]"  # symbols stay in their word, so that it is shown as it was typed
+_WORD = regex.compile(rf"'s\b|{_LETTER}+(?:['-]{_LETTER}+)*|\S", regex.IGNORECASE)
 
 
 def parse_statement(text: str) -> tuple[Word, ...]:

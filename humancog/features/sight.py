@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['people_among', 'Sight']
 
-# %% ../../nbs/lib/features/sight.ipynb #4a41e63b
+# %% ../../nbs/lib/features/sight.ipynb #fdf0545a
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..config import Config
 from ..data.files import InputError
 from ..data.photos import Size
 from .detectors import NOTHING, Detections, Detector
-from .extractor import BUILT_IN, Extractor, Task
+from .extractor import BUILT_IN, Extractor, Task, context_regions
 from .hardware import autocast, this_process
 from .pixels import as_bytes
 from .precomputed import is_precomputed
@@ -37,7 +37,7 @@ def people_among(found: Detections) -> np.ndarray:  # (P, 4) biggest first
     boxes = found.boxes[sure][nms(torch.tensor(found.boxes[sure]), torch.tensor(found.scores[sure]), 0.6).numpy()]
     return boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(1), kind="stable")]
 
-# %% ../../nbs/lib/features/sight.ipynb #4775e710
+# %% ../../nbs/lib/features/sight.ipynb #213ab4b5
 class Sight:
     "The models that look at a photo for the system of `cfg`. Each is loaded when it is first needed."
 
@@ -72,5 +72,6 @@ class Sight:
         crops = {str(number): tuple(box) for number, box in enumerate(scene.people.tolist())}
         count = int((found.scores > self.cfg.threshold).sum()) if self.wants_objects else 0
         objects = Detections(found.boxes[:count], found.scores[:count], found.labels[:count])
-        made = self.extractor.batch([Task(Path(), size, "", crops, "context", objects, image)])
-        return scene.having([Held(made[key]) for key in crops], Held(made["context"]), self.cfg.max_objects)
+        made = self.extractor.batch([Task(Path(), size, "", crops, "context" if count else None, objects, image)])
+        context = made["context"] if count else context_regions(NOTHING, 0 * made["0"].features)  # spares a pass
+        return scene.having([Held(made[key]) for key in crops], Held(context), self.cfg.max_objects)
