@@ -19,14 +19,17 @@ from .models.system import System, preset_of, system_named, systems
 from .settings import chosen
 from .training.runs import Run
 
-# %% ../nbs/lib/loading.ipynb #9b494bda
+# %% ../nbs/lib/loading.ipynb #50001117
+_BARE: dict[str, Any] = {"steps": 0, "detector": "none", "max_objects": 0}
+
+
 def _untrained(settings: dict[str, Any]) -> System:
     given, device, kept = typed(settings), this_process().device, {*PLACES, *HARDWARE, "vlm"} - {"features"}
     preset = preset_of(
         given.get("model", "aligned"), given.get("preset", "large" if device.type == "cuda" else "small")
     )
     values = {name: value for name, value in chosen(**settings).items() if name in kept or name in given}
-    cfg = Config(**preset | {"steps": 0, "detector": "none", "max_objects": 0} | values)
+    cfg = Config(**preset | _BARE | values)
     if not (kind := system_named(cfg.model)).works_untrained:
         ready = ", ".join(name for name, kind in systems().items() if kind.works_untrained)
         raise InputError(
