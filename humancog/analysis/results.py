@@ -24,7 +24,7 @@ from ..data.metrics import Accuracy, hits, summarise
 from ..models.system import system_named
 from ..training.runs import Run
 
-# %% ../../nbs/lib/analysis/results.ipynb #8584268e
+# %% ../../nbs/lib/analysis/results.ipynb #fe016d99
 @dataclass
 class Results:
     "A grid's results on one split. The first is that of the paper's model."
@@ -123,9 +123,9 @@ class Results:
         ours, tables = self.results[0], {"table2": self.table_2()} if self.part("table2") else {}
         if rows := self.part("table3"):
             tables["table3"] = self.table("Table 3", [ours, *rows])
-        for part, name in ("layers", "The layer of the contrastive loss, from the last"), ("lambdas", "Its weight"):
+        for part, name in ("layers", "The layer (from the last)"), ("lambdas", "The weight"):
             if rows := self.part(part):
-                tables[part] = self.table(name, rows)
+                tables[part] = self.table(f"{name} of the contrastive loss", rows)
         if rows := self.part("aligned") + self.part("vlm"):
             tables["beyond"] = self.table("Beyond the paper", [ours, *rows], "joint", rows[:1])
         return tables
