@@ -165,7 +165,7 @@ def _predictions(run: Run, data: Dataset, split: str, here: Config) -> tuple[lis
     made = evaluate(run, split, data=data.folder, images=data.images, store=cfg.store, features=cfg.features)
     return made.predictions, made.seen
 
-# %% ../../nbs/lib/analysis/cases.ipynb #568c7c4f
+# %% ../../nbs/lib/analysis/cases.ipynb #057d0e0d
 @dataclass(frozen=True)
 class Cases:
     "A data set and some runs, side by side."
@@ -178,8 +178,8 @@ class Cases:
 
 
 def _splits(data: Dataset, splits: str | Sequence[str] | None) -> dict[str, list[Sample]]:
-    names = names_in(splits) if splits else None
-    return {name: data.split(name) for name in names or [n for n in ("test", "val", "train") if data.splits[n]]}
+    names = names_in(splits or ()) or [name for name in ("test", "val", "train") if data.splits[name]]
+    return {name: data.split(name) for name in names}
 
 
 def gather(

@@ -16,7 +16,7 @@ from ..config import typed
 from ..data.files import InputError
 from ..settings import chosen, configure, dataset_of, project
 
-# %% ../../nbs/lib/analysis/reproducing.ipynb #8cbfe63e
+# %% ../../nbs/lib/analysis/reproducing.ipynb #50e22338
 def reproduce(
     only: str = "table2 table3 layers",  # the parts, or single systems of Table 2
     seeds: int | None = None,  # 3, or 1 on the demo
@@ -37,14 +37,15 @@ def reproduce(
     out, demo = given.pop("out", None), "data" not in chosen(**given)
     given = {name: value for name, value in chosen(**given).items() if name not in ("model", "seed", "out")}
     given = {"steps": 60, "validations": 2} | given if demo else given
-    counts = [1 if demo else 3] if seeds is None else [seeds]
-    if not all(str(count).isdecimal() and int(count) for count in (*counts, sweep_seeds)):
+    if seeds is None:
+        seeds = 1 if demo else 3
+    if not all(str(count).isdecimal() and int(count) for count in (seeds, sweep_seeds)):
         raise InputError("`seeds` and `sweep_seeds` say how many seeds to run. Give whole numbers from 1.")
 
     cfg = configure(**given, model="context")
     rows, data = table_rows(cfg, only, Path(checkpoints).resolve() if checkpoints else None), dataset_of(cfg)
     data.split(split)
-    found = run_grid(rows, data, int(counts[0]), int(sweep_seeds), given)
+    found = run_grid(rows, data, int(seeds), int(sweep_seeds), given)
     results = Results(data, split, found, Path(reviews or home / "data/reviews"))
     for name, table in results.tables().items():
         table.save(Path(out or home / "runs/tables") / results.file_name(name))
