@@ -16,9 +16,9 @@ from typing import Any
 import msgspec
 
 import humancog
-from .config import FIELDS, HARDWARE, describe, suggest
-from .data.files import InputError
-from .settings import chosen
+from .core.config import FIELDS, HARDWARE, describe, suggest
+from .core.files import InputError
+from .core.settings import chosen
 
 # %% ../nbs/lib/cli.ipynb #edd3946c
 def _build(src: str, **arguments: Any) -> object:
@@ -49,7 +49,7 @@ def _score(predictions: str, gold: str, json: bool) -> object:
 
 
 def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
-    from humancog.analysis.answer import picture_format
+    from humancog.apps.answer import picture_format
 
     if out and picture_format(Path(out)) and Path(out).exists() and Path(out).samefile(photo):
         raise InputError(f"{out} is the photo itself, which would be lost. Choose another --out.")

@@ -15,24 +15,24 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
-from .config import Config
+from .core.config import Config
 from .data.dataset import Dataset, is_dataset, read_report
-from .data.files import InputError, json_lines, write_bytes
-from .data.metrics import Score, score_predictions
-from .data.predictions import Prediction, check_writable
+from .core.files import InputError, json_lines, write_bytes
+from .evaluation.metrics import Score, score_predictions
+from .evaluation.predictions import Prediction, check_writable
 from .data.sample import Sample, read_samples
 from .features.examples import Example
-from .features.hardware import this_process
-from .features.scenes import Scene, plain_scenes
-from .loading import chosen_system
-from .models.system import system_named
-from .settings import chosen, configure, dataset_of, project
-from .training.calibration import fit_temperature
-from .training.checkpoints import Checkpoint
-from .training.claims import claimed, finished
+from .core.hardware import this_process
+from .features.regions import Scene, plain_scenes
+from .training.loading import chosen_system
+from .systems.system import system_named
+from .core.settings import chosen, configure, dataset_of, project
+from .evaluation.calibration import fit_temperature
+from .training.resuming import Checkpoint
+from .training.folders import claimed, finished
 from .training.identity import Inputs, inputs_of, run_name
-from .training.inference import logits, predictions, prepare
-from .training.launch import launch
+from .evaluation.inference import logits, predictions, prepare
+from .training.launching import launch
 from .training.loop import fit
 from .training.runs import Run, read_run, write_history, write_run
 

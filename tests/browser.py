@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import pytest
 from playwright.sync_api import Page, expect, sync_playwright
 
-from humancog.data.files import write_json
+from humancog.core.files import write_json
 
 PATIENCE = 90  # seconds for any one thing to happen; only a failing test waits that long
 

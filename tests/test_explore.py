@@ -186,5 +186,5 @@ def test_two_apps_share_the_database_and_tags_outlive_a_kill(project, run):
 
 
 def test_nothing_else_imports_fiftyone(project):
-    modules = "humancog.cli, humancog.analysis.browsing, humancog.analysis.exploring, humancog.benchmark.table"
+    modules = "humancog.cli, humancog.apps.browser, humancog.apps.fiftyone.explore, humancog.benchmark.table"
     project.python("-c", f"import sys, {modules}; assert 'fiftyone' not in sys.modules")

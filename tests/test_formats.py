@@ -10,8 +10,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import humancog
-from humancog.data.agreement import findings
-from humancog.data.predictions import read_predictions
+from humancog.evaluation.agreement import findings
+from humancog.evaluation.predictions import read_predictions
 from humancog.data.reviews import read_verdicts, save_answer
 from humancog.features.store import find
 

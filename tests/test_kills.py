@@ -28,11 +28,11 @@ from notebook_plugin import FORKS
 from safetensors.numpy import load_file
 
 from humancog.cli import main
-from humancog.config import PRESETS
+from humancog.core.config import PRESETS
 from humancog.data.build import open_data
 from humancog.data.dataset import read_dataset
 from humancog.data.demo import write_demo
-from humancog.data.files import InputError
+from humancog.core.files import InputError
 from humancog.data.photos import open_photo
 from humancog.data.reviews import read_verdicts, save_answer
 from humancog.features.store import find
@@ -74,7 +74,7 @@ def perform(job, arguments, when, victim):
 
     with (
         patch(when.marker, progress),
-        patch("humancog.training.checkpoints.SOONEST", 0),  # these jobs are too quick to be worth saving
+        patch("humancog.training.resuming.SOONEST", 0),  # these jobs are too quick to be worth saving
         patch("humancog.features.store.StoreWriter.patience", 0),
     ):
         sys.exit(job(arguments))
@@ -207,7 +207,7 @@ def test_two_jobs_on_one_run_train_it_once(home, tmp_path):
 
 
 def in_two_processes(arguments):
-    from humancog.training.launch import launch
+    from humancog.training.launching import launch
 
     launch([__file__, *arguments], 2)
 

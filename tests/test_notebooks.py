@@ -16,12 +16,12 @@ import psutil
 import pytest
 from PIL import Image
 
-from humancog.analysis.asking import sample_photo
-from humancog.config import FIELDS, describe
-from humancog.data.metrics import score
+from humancog.apps.ground_widget import sample_photo
+from humancog.core.config import FIELDS, describe
+from humancog.evaluation.metrics import score
 from humancog.data.sample import read_samples
-from humancog.loading import chosen_system
-from humancog.training.inference import link_accuracy, prepare
+from humancog.training.loading import chosen_system
+from humancog.evaluation.inference import link_accuracy, prepare
 from humancog.training.runs import read_run
 
 ROOT = Path(__file__).parents[1]

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from safetensors.torch import load_file, save_file
 
 import humancog
-from humancog.features.hardware import this_process
-from humancog.models.context import Context
+from humancog.core.hardware import this_process
+from humancog.systems.context import Context
 from humancog.training.batches import Steps
-from humancog.training.inference import predictions
-from humancog.training.launch import launch
+from humancog.evaluation.inference import predictions
+from humancog.training.launching import launch
 from humancog.training.loop import Trainer
 
 EXACT = {"dropout": 0.0, "precision": "fp32", "pass_tokens": 50}  # dropout is drawn for each process

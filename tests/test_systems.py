@@ -6,15 +6,15 @@ import pytest
 import torch
 
 import humancog
-from humancog.config import Config
+from humancog.core.config import Config
 from humancog.data.build import small_demo
 from humancog.data.demo import PROPS, write_demo
-from humancog.data.metrics import accuracy
+from humancog.evaluation.metrics import accuracy
 from humancog.features.precomputed import write_stand_ins
-from humancog.models.bert import FromBert, bert_config
-from humancog.models.system import preset_of, systems
+from humancog.systems.layers.bert import FromBert, bert_config
+from humancog.systems.system import preset_of, systems
 from humancog.training.batches import Steps
-from humancog.training.inference import prepare
+from humancog.evaluation.inference import prepare
 from humancog.training.loop import Trainer
 
 pytestmark = pytest.mark.slow

@@ -19,10 +19,10 @@ from uuid import uuid4
 import humancog
 from .generated import fill_store, random_bert, stored_only, write_vcr
 from .timing import Row, in_turns, python, seconds
-from ..config import Config
+from ..core.config import Config
 from ..data.build import build
-from ..data.files import json_lines
-from ..data.predictions import Prediction
+from ..core.files import json_lines
+from ..evaluation.predictions import Prediction
 from ..data.sample import encode_samples
 
 # %% ../../nbs/lib/benchmark/commands.ipynb #de1037c3

@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import humancog
-from ..analysis.cases import Cases, gather
+from ..apps.cases import Cases, gather
 from .generated import fill_store, stored_only, write_vcr
 from .timing import Row, python, seconds
 from ..data.build import read_source
@@ -33,8 +33,8 @@ def _plainly(cases: Cases) -> None:
     "Load the same boxes as FiftyOne's guide would."
     import fiftyone as fo
 
-    from humancog.analysis.documents import document
-    from humancog.analysis.mirroring import SAME_BOX
+    from humancog.apps.fiftyone.fields import document
+    from humancog.apps.fiftyone.loading import SAME_BOX
 
     dataset, samples = fo.Dataset(), []
     for case in cases.all:
@@ -61,7 +61,7 @@ def explore_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
     if not find_spec("fiftyone"):
         yield Row(work, "", "", "not measured: needs FiftyOne", target)
         return
-    from humancog.analysis.servers import database
+    from humancog.apps.fiftyone.servers import database
 
     data, stored = (
         read_source(write_vcr(folder / "vcr", count // 2 + 2, (1920, 1080), outlines=False)),

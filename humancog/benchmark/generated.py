@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..config import Config
+from ..core.config import Config
 from ..data.dataset import Dataset
-from ..data.files import json_lines
+from ..core.files import json_lines
 from ..data.photos import Size
 from ..features.pretrained import quietly
-from ..features.scenes import pinned, plain_scenes, store_folder, wanted
+from ..features.regions import pinned, plain_scenes, store_folder, wanted
 from ..features.store import Regions, StoreWriter
-from ..models.text import NAMES
+from ..systems.layers.text import NAMES
 
 # %% ../../nbs/lib/benchmark/generated.ipynb #c8b37ad7
 _WORDS = {

@@ -18,7 +18,7 @@ from PIL import Image
 
 import humancog
 from .timing import Row, seconds
-from ..config import Config
+from ..core.config import Config
 from ..features.pretrained import load, load_model
 
 # %% ../../nbs/lib/benchmark/grounding.ipynb #f32bb0b6
@@ -50,7 +50,7 @@ def grounding_rows(folder: Path, quick: bool) -> Iterator[Row]:
     if not (find_spec("ipywidgets") and find_spec("skimage")):
         yield Row("`ground`", "", "", "not measured: it needs the `notebooks` extra", "at most 3 s")
         return
-    from humancog.analysis.asking import sample_photo
+    from humancog.apps.ground_widget import sample_photo
 
     plain, photo, times = _plain(), Image.new("RGB", (2048, 512)), []
     for left in 0, 1024:

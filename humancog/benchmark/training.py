@@ -17,15 +17,15 @@ from torch import Tensor
 
 from .generated import fill_store, random_bert, stored_only, write_vcr
 from .timing import Row, in_turns
-from ..config import PRESETS, Config
+from ..core.config import PRESETS, Config
 from ..data.build import read_source
 from ..features.examples import Example
-from ..features.hardware import autocast, choose_precision, this_process
-from ..models.context import Context
-from ..models.packing import Packing
-from ..models.transformer import Transformer
+from ..core.hardware import autocast, choose_precision, this_process
+from ..systems.context import Context
+from ..systems.layers.packing import Packing
+from ..systems.layers.transformer import Transformer
 from ..training.batches import Steps
-from ..training.inference import prepare
+from ..evaluation.inference import prepare
 from ..training.loop import Trainer
 
 # %% ../../nbs/lib/benchmark/training.ipynb #d14286f8

@@ -14,13 +14,13 @@ from tqdm.auto import tqdm
 
 from .dataset import Dataset, Report, is_dataset, read_dataset, statistics
 from .demo import MARKER, write_demo
-from .files import InputError, digest, staged
-from .flickr import read_flickr
-from .postprocess import Dropped
-from .released import read_released, split_files, with_types
+from ..core.files import InputError, digest, staged
+from .sources.flickr import read_flickr
+from .statements import Dropped
+from .sources.released import read_released, split_files, with_types
 from .sample import Sample, check_unique
 from .splits import split_samples
-from .vcr import read_vcr
+from .sources.vcr import read_vcr
 
 # %% ../../nbs/lib/data/build.ipynb #491ad6b9
 def _assemble(

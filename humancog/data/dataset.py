@@ -14,7 +14,7 @@ from statistics import fmean
 
 import msgspec
 
-from .files import InputError, digest, read_json, write_bytes, write_json
+from ..core.files import InputError, digest, read_json, write_bytes, write_json
 from .sample import Sample, encode_samples, read_samples
 from .splits import SPLITS
 

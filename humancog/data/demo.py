@@ -13,7 +13,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from .files import json_lines, staged, write_json
+from ..core.files import json_lines, staged, write_json
 from .sample import Box
 
 # %% ../../nbs/lib/data/demo.ipynb #b5759cc0

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from .files import InputError, digest, file_digest
+from ..core.files import InputError, digest, file_digest
 from .sample import Box, Sample
 
 # %% ../../nbs/lib/data/photos.ipynb #09822c29

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from .files import digest
+from ..core.files import digest
 from .sample import Sample
 
 # %% ../../nbs/lib/data/splits.ipynb #ff0e4a3b

@@ -16,10 +16,10 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from ..data.files import InputError
+from ..core.files import InputError
 from ..data.photos import Size, fractions
 from ..data.sample import Sample
-from ..data.vcr import read_metadata
+from ..data.sources.vcr import read_metadata
 from .pixels import Preprocessing
 from .pretrained import load, load_model, torchvision_builder
 from .rcnn import FasterRCNN

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..data.sample import Sample, Word, left_to_right
-from .scenes import Scene
+from .regions import Scene
 
 # %% ../../nbs/lib/features/examples.ipynb #2e1059b4
 @dataclass(frozen=True, slots=True)

@@ -20,12 +20,12 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
-from ..config import Config
+from ..core.config import Config
 from ..data.photos import Size, open_photo
 from ..data.sample import Box
 from .detectors import NOTHING, Detections, Detector, best, detector_input
 from .encoders import WHOLE, Encoder, use_exact_gelu
-from .hardware import autocast
+from ..core.hardware import autocast
 from .pixels import as_bytes
 from .pretrained import torchvision_builder
 from .rcnn import FasterRCNN

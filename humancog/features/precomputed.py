@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..config import Config
-from ..data.files import InputError, digest
+from ..core.config import Config
+from ..core.files import InputError, digest
 from ..data.photos import Size, fractions, photo_size
 from ..data.sample import Box, Sample
 from .detectors import best_rows
 from .encoders import WHOLE
 from .extractor import Task
 from .pretrained import is_pinned
-from .records import WIDTHS, Record, Records, read_arrays
+from .uniter_files import WIDTHS, Record, Records, read_arrays
 from .store import Regions
 
 # %% ../../nbs/lib/features/precomputed.ipynb #76e583c4

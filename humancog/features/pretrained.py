@@ -16,7 +16,7 @@ import huggingface_hub
 from huggingface_hub import errors
 from safetensors import SafetensorError
 
-from ..data.files import InputError, digest, file_digest
+from ..core.files import InputError, digest, file_digest
 
 # %% ../../nbs/lib/features/pretrained.ipynb #6b8aca30
 def _split(name: str) -> tuple[str, str | None]:

@@ -15,13 +15,13 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ..config import Config
-from ..data.files import InputError, digest
+from ..core.config import Config
+from ..core.files import InputError, digest
 from .encoders import WHOLE, use_exact_gelu
-from .hardware import autocast, this_process
+from ..core.hardware import autocast, this_process
 from .precomputed import is_precomputed
 from .pretrained import load, load_model, torchvision_builder
-from .scenes import pinned, store_folder
+from .regions import pinned, store_folder
 from .store import Entry, Regions, StoreWriter, find
 
 # %% ../../nbs/lib/features/prompts.ipynb #0b28df07

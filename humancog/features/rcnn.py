@@ -17,8 +17,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..config import suggest
-from ..data.files import InputError
+from ..core.config import suggest
+from ..core.files import InputError
 from .pixels import Preprocessing
 from .pretrained import TORCHVISION_WEIGHTS, torchvision_builder
 

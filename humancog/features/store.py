@@ -18,7 +18,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ..data.files import InputError, write_bytes
+from ..core.files import InputError, write_bytes
 
 # %% ../../nbs/lib/features/store.ipynb #0199312e
 @dataclass(frozen=True)

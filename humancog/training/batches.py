@@ -17,10 +17,10 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from ..config import Config
+from ..core.config import Config
 from ..features.examples import Example
-from ..features.hardware import this_process
-from ..models.system import Batch, System
+from ..core.hardware import this_process
+from ..systems.system import Batch, System
 
 # %% ../../nbs/lib/training/batches.ipynb #681ce136
 def by_tokens(order: Iterable[int], lengths: Sequence[int], budget: int) -> Iterator[list[int]]:

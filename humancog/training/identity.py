@@ -14,14 +14,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from ..config import HARDWARE, PLACES, Config
+from ..core.config import HARDWARE, PLACES, Config
 from ..data.dataset import Dataset
-from ..data.files import InputError, digest, file_digest
-from ..data.vcr import read_metadata
+from ..core.files import InputError, digest, file_digest
+from ..data.sources.vcr import read_metadata
 from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
-from ..features.scenes import Scene, pinned
-from ..models.system import preset_of, system_named
+from ..features.regions import Scene, pinned
+from ..systems.system import preset_of, system_named
 
 # %% ../../nbs/lib/training/identity.ipynb #07a9dc23
 class Inputs(msgspec.Struct):

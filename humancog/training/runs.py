@@ -25,18 +25,18 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 import humancog
-from ..config import Config, Decoding
+from ..core.config import Config, Decoding
 from ..data.dataset import Dataset, read_dataset
-from ..data.decoding import jointly
-from ..data.files import InputError, json_lines, read_json, read_lines, staged, write_bytes, write_json, writing
-from ..data.metrics import Score, score_predictions
-from ..data.predictions import Prediction, read_predictions
+from ..evaluation.decoding import jointly
+from ..core.files import InputError, json_lines, read_json, read_lines, staged, write_bytes, write_json, writing
+from ..evaluation.metrics import Score, score_predictions
+from ..evaluation.predictions import Prediction, read_predictions
 from ..features.examples import Example
-from ..features.hardware import choose_precision, this_process
-from ..models.system import System, system_named
-from .checkpoints import Line
+from ..core.hardware import choose_precision, this_process
+from ..systems.system import System, system_named
+from .resuming import Line
 from .identity import Inputs
-from .inference import decoded
+from ..evaluation.inference import decoded
 
 # %% ../../nbs/lib/training/runs.ipynb #ce84d9a1
 FORMAT = 1

@@ -20,7 +20,7 @@ from .open_questions import respond
 from .pronouns import resolve
 from .questions import Question, parse_question
 from .reasons import explain, name_cause
-from .slips import mend
+from .typos import mend
 from .tokens import Token, join, readable, split
 from .words import FEELINGS, Words
 
