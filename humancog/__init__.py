@@ -12,19 +12,19 @@ from typing import Any
 __version__ = "0.2.0"
 
 _MODULES = {
-    "InputError": "data.files",
+    "InputError": "core.errors",
     "build": "data.build",
-    "dataset": "settings",
+    "dataset": "jobs",
     "evaluate": "jobs",
-    "explore": "analysis.exploring",
+    "explore": "apps.fiftyone.explore",
     "extract": "jobs",
-    "ground": "grounding",
+    "ground": "apps.ground",
     "predict": "jobs",
     "read_dataset": "data.dataset",
     "read_run": "training.runs",
     "read_samples": "data.sample",
-    "reproduce": "analysis.reproducing",
-    "score": "data.metrics",
+    "reproduce": "reports.reproducing",
+    "score": "evaluation.metrics",
     "to_statement": "data.rules.table",
     "train": "jobs",
 }

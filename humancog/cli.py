@@ -16,8 +16,7 @@ from typing import Any
 import msgspec
 
 import humancog
-from .core.config import FIELDS, HARDWARE, describe, suggest
-from .core.files import InputError
+from .core.errors import InputError, suggest
 from .core.settings import chosen
 
 # %% ../nbs/lib/cli.ipynb #edd3946c

@@ -51,7 +51,7 @@ class Notebook(pytest.File):
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.suffix == ".ipynb" and "lib" in file_path.relative_to(parent.config.rootpath).parts:
+    if file_path.suffix == ".ipynb" and {"lib", "paper"} & set(file_path.relative_to(parent.config.rootpath).parts):
         return Notebook.from_parent(parent, path=file_path)
     return None
 

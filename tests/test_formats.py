@@ -10,9 +10,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import humancog
+from humancog.data.reviews import read_verdicts, save_answer
 from humancog.evaluation.agreement import findings
 from humancog.evaluation.predictions import read_predictions
-from humancog.data.reviews import read_verdicts, save_answer
 from humancog.features.store import find
 
 RELEASED = Path(__file__).parent / "fixtures/0.1.0"

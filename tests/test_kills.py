@@ -28,11 +28,10 @@ from notebook_plugin import FORKS
 from safetensors.numpy import load_file
 
 from humancog.cli import main
-from humancog.core.config import PRESETS
+from humancog.core.errors import InputError
 from humancog.data.build import open_data
 from humancog.data.dataset import read_dataset
 from humancog.data.demo import write_demo
-from humancog.core.files import InputError
 from humancog.data.photos import open_photo
 from humancog.data.reviews import read_verdicts, save_answer
 from humancog.features.store import find

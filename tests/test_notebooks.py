@@ -17,11 +17,10 @@ import pytest
 from PIL import Image
 
 from humancog.apps.ground_widget import sample_photo
-from humancog.core.config import FIELDS, describe
-from humancog.evaluation.metrics import score
 from humancog.data.sample import read_samples
-from humancog.training.loading import chosen_system
 from humancog.evaluation.inference import link_accuracy, prepare
+from humancog.evaluation.metrics import score
+from humancog.training.loading import chosen_system
 from humancog.training.runs import read_run
 
 ROOT = Path(__file__).parents[1]

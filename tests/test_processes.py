@@ -2,18 +2,18 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from msgspec.structs import replace
 from safetensors.torch import load_file, save_file
 
 import humancog
 from humancog.core.hardware import this_process
+from humancog.evaluation.inference import predictions
 from humancog.systems.context import Context
 from humancog.training.batches import Steps
-from humancog.evaluation.inference import predictions
 from humancog.training.launching import launch
 from humancog.training.loop import Trainer
 

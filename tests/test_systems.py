@@ -9,12 +9,12 @@ import humancog
 from humancog.core.config import Config
 from humancog.data.build import small_demo
 from humancog.data.demo import PROPS, write_demo
+from humancog.evaluation.inference import prepare
 from humancog.evaluation.metrics import accuracy
 from humancog.features.precomputed import write_stand_ins
 from humancog.systems.layers.bert import FromBert, bert_config
-from humancog.systems.system import preset_of, systems
+from humancog.systems.registry import systems
 from humancog.training.batches import Steps
-from humancog.evaluation.inference import prepare
 from humancog.training.loop import Trainer
 
 pytestmark = pytest.mark.slow

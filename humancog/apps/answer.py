@@ -11,8 +11,9 @@ from pathlib import Path
 
 from PIL import Image
 
+from ..core.errors import InputError
+from ..core.files import staged
 from ..data.drawing import caption, draw_boxes, sheet
-from ..core.files import InputError, staged
 from ..data.photos import Size
 from ..data.sample import Box, Word, sentence
 

@@ -16,8 +16,8 @@ import ipywidgets as widgets
 from PIL import Image, ImageDraw
 
 from .cases import OUTCOMES, Case, Cases, gather, outcomes
+from ..core.errors import InputError
 from ..data.drawing import colour, draw_boxes
-from ..core.files import InputError
 from ..data.photos import open_photo
 from ..data.sample import Sample, sentence
 from ..training.runs import Run

@@ -11,19 +11,21 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from ..core.config import Config, names_in, typed
+from ..core.config import Config
+from ..core.declaring import names_in
+from ..core.errors import InputError
+from ..core.settings import chosen
+from ..data.build import dataset_of
 from ..data.dataset import Dataset
-from ..core.files import InputError
 from ..data.photos import fractions
-from ..evaluation.predictions import Prediction
 from ..data.sample import Sample
+from ..evaluation.predictions import Prediction
 from ..features.detectors import given_objects
 from ..features.extractor import context_regions
 from ..features.precomputed import is_precomputed
@@ -31,8 +33,7 @@ from ..features.regions import Scene, pinned, plain_scenes, store_folder, wanted
 from ..features.store import Held, find
 from ..jobs import evaluate
 from ..systems.losses import pertaining
-from ..systems.system import system_named
-from ..core.settings import chosen, configure, dataset_of
+from ..systems.registry import configure, system_named
 from ..training.runs import Run, read_run
 
 # %% ../../nbs/lib/apps/cases.ipynb #6f31e5af

@@ -17,19 +17,20 @@ import numpy as np
 from PIL import Image
 
 from .answer import Answer, Person
-from ..evaluation.decoding import decode
-from ..core.files import InputError, file_digest
+from ..core.errors import InputError
+from ..core.files import file_digest
+from ..core.settings import project
+from ..data.free_text import parse_typed
 from ..data.photos import Size, check_fit, fractions, open_photo, photo_size, upright
 from ..data.sample import MAX_BOXES, Box, Sample, check_box
-from ..data.free_text import parse_typed
+from ..evaluation.decoding import decode
+from ..evaluation.inference import logits
 from ..features.detectors import NOTHING
 from ..features.examples import Example
 from ..features.extractor import ENOUGH
 from ..features.regions import Scene
 from ..features.single_photo import Sight, people_among
 from ..training.loading import chosen_system
-from ..core.settings import project
-from ..evaluation.inference import logits
 from ..training.runs import Run, read_run
 
 # %% ../../nbs/lib/apps/ground.ipynb #1d17a0f3

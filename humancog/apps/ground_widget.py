@@ -15,7 +15,7 @@ import ipywidgets as widgets
 from PIL import Image
 
 import humancog
-from ..core.files import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lib/apps/ground_widget.ipynb #dd3020f3
 def sample_photo() -> Image.Image:

@@ -17,10 +17,9 @@ import anywidget
 import pandas as pd
 import traitlets
 
-from ..evaluation.agreement import findings
+from ..core.errors import InputError
 from ..data.dataset import Dataset
 from ..data.drawing import colour, draw_boxes
-from ..core.files import InputError
 from ..data.photos import check_photos, fractions, inside, open_photo
 from humancog.data.reviews import (
     Verdict,
@@ -32,6 +31,7 @@ from humancog.data.reviews import (
     save_answer,
 )
 from ..data.sample import Sample, left_to_right
+from ..evaluation.agreement import findings
 
 # %% ../../nbs/lib/apps/review.ipynb #6ad29af3
 def _question(sample: Sample, images: Path) -> dict[str, Any]:

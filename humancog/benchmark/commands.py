@@ -20,10 +20,10 @@ import humancog
 from .generated import fill_store, random_bert, stored_only, write_vcr
 from .timing import Row, in_turns, python, seconds
 from ..core.config import Config
-from ..data.build import build
 from ..core.files import json_lines
-from ..evaluation.predictions import Prediction
+from ..data.build import build
 from ..data.sample import encode_samples
+from ..evaluation.predictions import Prediction
 
 # %% ../../nbs/lib/benchmark/commands.ipynb #de1037c3
 _JSON_ALONE = """

@@ -16,12 +16,12 @@ from PIL import Image
 from .generated import random_vision, write_vcr
 from .timing import Row, in_turns
 from ..core.config import Config
+from ..core.hardware import this_process
 from ..data.build import read_source
 from ..data.dataset import Dataset
 from ..data.photos import overlaps
 from ..features.encoders import WHOLE, Encoder
 from ..features.extractor import Extractor, Task
-from ..core.hardware import this_process
 from ..features.pretrained import load, load_model
 from ..features.regions import pinned, plain_scenes, wanted
 from ..features.store import Regions

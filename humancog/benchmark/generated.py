@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from ..core.config import Config
-from ..data.dataset import Dataset
 from ..core.files import json_lines
+from ..data.dataset import Dataset
 from ..data.photos import Size
 from ..features.pretrained import quietly
 from ..features.regions import pinned, plain_scenes, store_folder, wanted

@@ -23,9 +23,10 @@ from .extraction import extraction_rows
 from .grounding import grounding_rows
 from .timing import Row
 from .training import training_rows
-from ..core.config import Config, names_in, suggest
-from ..core.files import InputError
-from ..core.settings import dataset
+from ..core.config import Config
+from ..core.declaring import names_in
+from ..core.errors import InputError, suggest
+from ..jobs import dataset
 from ..training.runs import hardware
 
 # %% ../../nbs/lib/benchmark/table.ipynb #2770ebee

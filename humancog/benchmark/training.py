@@ -17,15 +17,15 @@ from torch import Tensor
 
 from .generated import fill_store, random_bert, stored_only, write_vcr
 from .timing import Row, in_turns
-from ..core.config import PRESETS, Config
-from ..data.build import read_source
-from ..features.examples import Example
+from ..core.config import Config
 from ..core.hardware import autocast, choose_precision, this_process
+from ..data.build import read_source
+from ..evaluation.inference import prepare
+from ..features.examples import Example
 from ..systems.context import Context
 from ..systems.layers.packing import Packing
 from ..systems.layers.transformer import Transformer
 from ..training.batches import Steps
-from ..evaluation.inference import prepare
 from ..training.loop import Trainer
 
 # %% ../../nbs/lib/benchmark/training.ipynb #d14286f8

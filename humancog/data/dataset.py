@@ -14,7 +14,8 @@ from statistics import fmean
 
 import msgspec
 
-from ..core.files import InputError, digest, read_json, write_bytes, write_json
+from ..core.errors import InputError
+from ..core.files import digest, read_json, write_bytes, write_json
 from .sample import Sample, encode_samples, read_samples
 from .splits import SPLITS
 

@@ -8,7 +8,7 @@ __all__ = ['parse_typed']
 # %% ../../nbs/lib/data/free_text.ipynb #70e8895a
 import re
 
-from ..core.files import InputError
+from ..core.errors import InputError
 from .sample import Word, parse_statement
 
 # %% ../../nbs/lib/data/free_text.ipynb #29247066

@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from ..core.files import InputError, digest, file_digest
+from ..core.errors import InputError
+from ..core.files import digest, file_digest
 from .sample import Box, Sample
 
 # %% ../../nbs/lib/data/photos.ipynb #09822c29

@@ -18,7 +18,8 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 
-from ..core.files import InputError, digest, json_lines, read_lines, write_bytes
+from ..core.errors import InputError
+from ..core.files import digest, json_lines, read_lines, write_bytes
 from .sample import Box, Sample, left_to_right, sentence
 
 # %% ../../nbs/lib/data/reviews.ipynb #d5064212

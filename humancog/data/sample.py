@@ -18,7 +18,8 @@ from typing import Any
 import msgspec
 import regex
 
-from ..core.files import InputError, json_lines, read_lines
+from ..core.errors import InputError
+from ..core.files import json_lines, read_lines
 
 # %% ../../nbs/paper/1_task.ipynb #170f79cf
 Box = tuple[float, ...]  # x1, y1, x2, y2 in pixels, and perhaps a score

@@ -14,12 +14,13 @@ from statistics import fmean
 
 import msgspec
 
+from ..core.errors import InputError
+from ..core.files import read_json
 from ..data.dataset import Dataset, Report, statistics
-from ..core.files import InputError, read_json
-from .metrics import Accuracy, accuracy
-from .predictions import Prediction
 from ..data.reviews import FLAGS, Flag, Verdict, read_verdicts
 from ..data.sample import Sample
+from .metrics import Accuracy, accuracy
+from .predictions import Prediction
 
 # %% ../../nbs/lib/evaluation/agreement.ipynb #70d70d00
 def flag_of(verdicts: dict[str, Verdict]) -> Flag | None:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .metrics import resampled
 from ..data.sample import Sample
+from .metrics import resampled
 
 # %% ../../nbs/lib/evaluation/comparison.ipynb #5885ffb3
 @dataclass(frozen=True)

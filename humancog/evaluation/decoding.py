@@ -15,8 +15,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import log_softmax
 
 from ..core.config import Decoding
-from .predictions import Prediction
 from ..data.sample import Sample, left_to_right
+from .predictions import Prediction
 
 # %% ../../nbs/lib/evaluation/decoding.ipynb #bd4e8289
 @cache

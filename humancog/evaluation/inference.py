@@ -15,13 +15,14 @@ from accelerate.utils import gather_object
 from tqdm.auto import tqdm
 
 from ..core.config import Config, Decoding
+from ..core.hardware import autocast, this_process
+from ..data.sample import Sample
 from .decoding import choose, decode
 from .predictions import Prediction
-from ..data.sample import Sample
 from ..features.examples import Example, to_examples
-from ..core.hardware import autocast, this_process
 from ..features.regions import Scene, plain_scenes, with_features
-from ..systems.system import System, system_named
+from ..systems.registry import system_named
+from ..systems.system import System
 from ..training.batches import by_tokens, pass_budget
 
 # %% ../../nbs/lib/evaluation/inference.ipynb #d73d9f07

@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ..core.files import InputError
-from .predictions import Prediction, read_predictions
+from ..core.errors import InputError
 from ..data.sample import Sample, big_to_small, read_samples
 from .confidence import Trust, trust
+from .predictions import Prediction, read_predictions
 
 # %% ../../nbs/lib/evaluation/metrics.ipynb #693dfca9
 class Accuracy(msgspec.Struct):

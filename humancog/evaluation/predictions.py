@@ -11,7 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from ..core.files import InputError, read_lines
+from ..core.errors import InputError
+from ..core.files import read_lines
 from ..data.sample import Sample
 
 # %% ../../nbs/lib/evaluation/predictions.ipynb #37bdcf1d

@@ -16,7 +16,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from ..core.files import InputError
+from ..core.errors import InputError
 from ..data.photos import Size, fractions
 from ..data.sample import Sample
 from ..data.sources.vcr import read_metadata

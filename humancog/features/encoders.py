@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..core.files import InputError
+from ..core.errors import InputError
 from ..data.sample import Box
 from .pixels import Preprocessing
 from .pretrained import load_model

@@ -20,12 +20,12 @@ from PIL import Image
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
-from ..core.config import Config
+from ..core.config import FeatureConfig
+from ..core.hardware import autocast
 from ..data.photos import Size, open_photo
 from ..data.sample import Box
 from .detectors import NOTHING, Detections, Detector, best, detector_input
 from .encoders import WHOLE, Encoder, use_exact_gelu
-from ..core.hardware import autocast
 from .pixels import as_bytes
 from .pretrained import torchvision_builder
 from .rcnn import FasterRCNN
@@ -66,7 +66,7 @@ def context_regions(objects: Detections, features: np.ndarray) -> Regions:
 class Extractor:
     "The detector and the encoder that a config names."
 
-    def __init__(self, cfg: Config, device: torch.device) -> None:
+    def __init__(self, cfg: FeatureConfig, device: torch.device) -> None:
         self.cfg, self.device, self.on_gpu = cfg, device, device.type == "cuda"
         built_in = cfg.detector in BUILT_IN
         self.detector = None if built_in else Detector(cfg.detector, cfg.detector_size, cfg.threshold, device)

@@ -14,22 +14,23 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.config import Config
-from ..core.files import InputError, digest
+from ..core.config import FeatureConfig
+from ..core.errors import InputError
+from ..core.files import digest
 from ..data.photos import Size, fractions, photo_size
 from ..data.sample import Box, Sample
 from .detectors import best_rows
 from .encoders import WHOLE
 from .extractor import Task
 from .pretrained import is_pinned
-from .uniter_files import WIDTHS, Record, Records, read_arrays
 from .store import Regions
+from .uniter_files import WIDTHS, Record, Records, read_arrays
 
 # %% ../../nbs/lib/features/precomputed.ipynb #76e583c4
 PRECOMPUTED = "precomputed"
 
 
-def is_precomputed(cfg: Config) -> bool:
+def is_precomputed(cfg: FeatureConfig) -> bool:
     "Whether the features of `cfg` come from UNITER's files, so that a new photo can have none."
     return cfg.encoder == PRECOMPUTED or (bool(cfg.features) and not is_pinned(cfg.encoder))
 
@@ -61,7 +62,7 @@ def _classes(soft_labels: np.ndarray) -> list[str]:
 class Precomputed:
     "The features in the `features` folder for some photos. They can be read until it is closed."
 
-    def __init__(self, cfg: Config, photos: Sequence[Path], samples: Sequence[Sample]) -> None:
+    def __init__(self, cfg: FeatureConfig, photos: Sequence[Path], samples: Sequence[Sample]) -> None:
         if not cfg.features:
             raise InputError(
                 "This run was trained on UNITER's precomputed features, which cannot be made for a new photo. For "

@@ -16,7 +16,8 @@ import huggingface_hub
 from huggingface_hub import errors
 from safetensors import SafetensorError
 
-from ..core.files import InputError, digest, file_digest
+from ..core.errors import InputError
+from ..core.files import digest, file_digest
 
 # %% ../../nbs/lib/features/pretrained.ipynb #6b8aca30
 def _split(name: str) -> tuple[str, str | None]:

@@ -15,17 +15,18 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ..core.config import Config
-from ..core.files import InputError, digest
-from .encoders import WHOLE, use_exact_gelu
+from ..core.config import FeatureConfig
+from ..core.errors import InputError
+from ..core.files import digest
 from ..core.hardware import autocast, this_process
+from .encoders import WHOLE, use_exact_gelu
 from .precomputed import is_precomputed
 from .pretrained import load, load_model, torchvision_builder
 from .regions import pinned, store_folder
 from .store import Entry, Regions, StoreWriter, find
 
 # %% ../../nbs/lib/features/prompts.ipynb #0b28df07
-def check_image_text(cfg: Config) -> None:
+def check_image_text(cfg: FeatureConfig) -> None:
     "Refuse features that no text can be compared with."
     from transformers import AutoConfig
 
@@ -39,7 +40,7 @@ def check_image_text(cfg: Config) -> None:
 class Prompts:
     "Encodes texts. The model is loaded only if one is needed that the store lacks."
 
-    def __init__(self, cfg: Config) -> None:
+    def __init__(self, cfg: FeatureConfig) -> None:
         self.cfg = pinned(cfg)
         self.stored: dict[str, Entry] = {}
 

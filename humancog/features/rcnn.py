@@ -17,8 +17,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..core.config import suggest
-from ..core.files import InputError
+from ..core.errors import InputError, suggest
 from .pixels import Preprocessing
 from .pretrained import TORCHVISION_WEIGHTS, torchvision_builder
 

@@ -10,23 +10,22 @@ import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import platformdirs
-from msgspec.structs import replace
 from PIL import Image
 from tqdm.auto import tqdm
 
-from ..core.config import Config
+from ..core.config import FeatureConfig
 from ..core.files import digest
+from ..core.hardware import this_process
 from ..data.photos import Size, check_photos, fractions, inside, open_photo, overlaps, photo_digest
 from ..data.sample import Box, Sample
 from .detectors import NOTHING, given_objects
 from .extractor import BUILT_IN, Extractor, Task
-from ..core.hardware import this_process
 from .precomputed import PRECOMPUTED, Precomputed, is_precomputed
 from .pretrained import pin, torchvision_builder
 from .store import Entry, Held, StoreWriter, find
@@ -110,7 +109,7 @@ def plain_scenes(samples: Sequence[Sample], images: Path) -> list[Scene]:
 _RECIPE = 1  # raise it with any change that alters the features
 
 
-def pinned(cfg: Config) -> Config:
+def pinned(cfg: FeatureConfig) -> FeatureConfig:
     "`cfg` with the exact revisions of its detector and encoder, or with `precomputed` in their place."
     if is_precomputed(cfg):
         return replace(cfg, encoder=PRECOMPUTED, detector="none" if cfg.detector == "none" else PRECOMPUTED)
@@ -119,14 +118,14 @@ def pinned(cfg: Config) -> Config:
     )
 
 
-def store_folder(cfg: Config) -> Path:
+def store_folder(cfg: FeatureConfig) -> Path:
     "The part of the store that holds the features of a `pinned` config's encoder."
     store = Path(cfg.store) if cfg.store else platformdirs.user_cache_path("humancog") / "features"
     seen_at = [cfg.detector_size] if torchvision_builder(cfg.encoder) else []  # other encoders have a size of their own
     return store / digest(_RECIPE, cfg.encoder.rpartition("@")[2], *seen_at)
 
 
-def wanted(scene: Scene, sample: Sample, images: Path, cfg: Config) -> tuple[Task, list[str]]:
+def wanted(scene: Scene, sample: Sample, images: Path, cfg: FeatureConfig) -> tuple[Task, list[str]]:
     "All that a scene needs under a `pinned` config, and the key of each of its candidates."
     given = given_objects(sample, images, scene.size, cfg.threshold) if cfg.detector == "given" else NOTHING
     if cfg.detector in BUILT_IN:
@@ -138,7 +137,7 @@ def wanted(scene: Scene, sample: Sample, images: Path, cfg: Config) -> tuple[Tas
     return Task(scene.photo, scene.size, sample.origin, dict(zip(keys, boxes)), context, given), keys
 
 
-def _extract(tasks: list[Task], done: set[str], cfg: Config, files: Precomputed | None) -> None:
+def _extract(tasks: list[Task], done: set[str], cfg: FeatureConfig, files: Precomputed | None) -> None:
     process, todo = this_process(), []
     for task in tasks:
         # Shares go by key, not by place in the list, which differs once a faster process has stored something.
@@ -163,7 +162,7 @@ def _extract(tasks: list[Task], done: set[str], cfg: Config, files: Precomputed 
     process.wait_for_everyone()
 
 
-def with_features(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
+def with_features(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: FeatureConfig) -> list[Scene]:
     "The `plain_scenes` of `samples` with their features, which are extracted where the store lacks them."
     cfg = pinned(cfg)
     distinct = {id(scene): (scene, sample) for scene, sample in zip(scenes, samples)}

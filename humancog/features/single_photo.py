@@ -7,21 +7,21 @@ __all__ = ['people_among', 'Sight']
 
 # %% ../../nbs/lib/features/single_photo.ipynb #fdf0545a
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from PIL import Image
 from torchvision.ops import nms
 
-from ..core.config import Config
-from ..core.files import InputError
+from ..core.config import FeatureConfig
+from ..core.errors import InputError
+from ..core.hardware import autocast, this_process
 from ..data.photos import Size
 from .detectors import NOTHING, Detections, Detector
 from .extractor import BUILT_IN, Extractor, Task, context_regions
-from ..core.hardware import autocast, this_process
 from .pixels import as_bytes
 from .precomputed import is_precomputed
 from .regions import Scene
@@ -41,7 +41,7 @@ def people_among(found: Detections) -> np.ndarray:  # (P, 4) biggest first
 class Sight:
     "The models that look at a photo for the system of `cfg`. Each is loaded when it is first needed."
 
-    def __init__(self, cfg: Config, features: bool) -> None:  # whether the system needs features, or only pixels
+    def __init__(self, cfg: FeatureConfig, features: bool) -> None:  # whether the system needs features, or only pixels
         if features and is_precomputed(cfg):
             raise InputError(
                 "This run was trained on UNITER's precomputed features, and the Faster R-CNN that made them cannot be "
@@ -52,7 +52,7 @@ class Sight:
 
     @cached_property
     def detector(self) -> Detector:
-        name = Config().detector if self.cfg.detector in BUILT_IN else self.cfg.detector
+        name = FeatureConfig().detector if self.cfg.detector in BUILT_IN else self.cfg.detector
         return Detector(name, self.cfg.detector_size, min(self.cfg.threshold, _SURE), self.device)
 
     @cached_property

@@ -18,7 +18,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from ..core.files import InputError, write_bytes
+from ..core.errors import InputError
+from ..core.files import write_bytes
 
 # %% ../../nbs/lib/features/store.ipynb #0199312e
 @dataclass(frozen=True)

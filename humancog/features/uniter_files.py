@@ -21,7 +21,7 @@ import lmdb
 import msgspec
 import numpy as np
 
-from ..core.files import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/lib/features/uniter_files.ipynb #e0a1c6e1
 WIDTHS = {"features": 2048, "norm_bb": 6, "conf": 1, "soft_labels": 1601}  # 1,600 classes after the background

@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from .figures import styled
 from ..data.dataset import Dataset, Report
 from ..data.drawing import COLOURS
+from .figures import styled
 
 # %% ../../nbs/lib/reports/building.ipynb #57583bca
 _PAPER_FUNNEL = {"read": 239_000, "matched": 223_000, "kept": 134_000, "train": 120_000, "val": 7_000, "test": 7_000}

@@ -18,10 +18,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
-from ..data.drawing import COLOURS, colour
 from ..core.files import staged
-from ..evaluation.metrics import Score
 from ..core.settings import project_path
+from ..data.drawing import COLOURS, colour
+from ..evaluation.metrics import Score
 
 # %% ../../nbs/lib/reports/figures.ipynb #1fa71027
 @contextmanager

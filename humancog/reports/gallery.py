@@ -16,8 +16,8 @@ from PIL import Image
 from ..data.dataset import Dataset
 from ..data.drawing import sheet, show
 from ..data.photos import inside, open_photo
-from ..evaluation.predictions import Prediction
 from ..data.sample import Sample
+from ..evaluation.predictions import Prediction
 from ..features.regions import Scene
 
 # %% ../../nbs/lib/reports/gallery.ipynb #39d224c2

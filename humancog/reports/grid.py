@@ -9,20 +9,17 @@ __all__ = ['NOTEBOOK', 'Result', 'run_grid']
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 import humancog
-from .rows import Row
+from ..core.errors import InputError
 from ..data.dataset import Dataset
-from ..core.files import InputError
 from ..features.regions import Scene, plain_scenes
 from ..jobs import locate
-from ..systems.system import system_named
-from ..core.settings import configure
+from .rows import Row
+from ..systems.registry import configure, system_named
 from ..training.folders import finished
 from ..training.runs import Run, read_run
 

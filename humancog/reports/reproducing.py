@@ -9,12 +9,13 @@ __all__ = ['reproduce']
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import InputError
+from ..core.settings import chosen, project
+from ..data.build import dataset_of
 from .grid import NOTEBOOK, run_grid
 from .results import Results
 from .rows import table_rows
-from ..core.config import typed
-from ..core.files import InputError
-from ..core.settings import chosen, configure, dataset_of, project
+from ..systems.registry import configure
 
 # %% ../../nbs/lib/reports/reproducing.ipynb #50e22338
 def reproduce(

@@ -13,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..core.config import Decoding
+from ..data.dataset import Dataset
+from ..evaluation.agreement import findings
+from ..evaluation.comparison import paired, per_sample
+from ..evaluation.metrics import Accuracy, hits, summarise
 from .grid import Result
 from .rows import OURS
 from .tables import Table
-from ..core.config import Decoding
-from ..evaluation.agreement import findings
-from ..evaluation.comparison import paired, per_sample
-from ..data.dataset import Dataset
-from ..evaluation.metrics import Accuracy, hits, summarise
-from ..systems.system import system_named
+from ..systems.registry import system_named
 from ..training.runs import Run
 
 # %% ../../nbs/lib/reports/results.ipynb #fe016d99

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.config import Config, names_in, suggest
-from ..core.files import InputError
+from ..core.config import Config
+from ..core.declaring import names_in
+from ..core.errors import InputError, suggest
 from ..systems.layers.bert import bert_config
 
 # %% ../../nbs/lib/reports/rows.ipynb #9c1bcce8

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..data.drawing import COLOURS
+from ..evaluation.metrics import score_predictions
 from .figures import breakdowns, styled
 from .grid import Result
 from .results import Results
-from ..data.drawing import COLOURS
-from ..evaluation.metrics import score_predictions
 
 # %% ../../nbs/lib/reports/sweeps.ipynb #eb5e083a
 def dot_plot(results: Results, rows: Sequence[Result], name: str) -> Figure:

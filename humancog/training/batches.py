@@ -18,8 +18,8 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from ..core.config import Config
-from ..features.examples import Example
 from ..core.hardware import this_process
+from ..features.examples import Example
 from ..systems.system import Batch, System
 
 # %% ../../nbs/lib/training/batches.ipynb #681ce136

@@ -16,10 +16,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.config import Config
-from ..core.files import InputError, read_json, sweep, write_json, writing
+from ..core.errors import InputError
+from ..core.files import read_json, sweep, write_json, writing
 from ..core.hardware import this_process
-from .resuming import Checkpoint
 from .identity import Inputs, identity
+from .resuming import Checkpoint
 from .runs import Run, read_run
 
 # %% ../../nbs/lib/training/folders.ipynb #d46050aa

@@ -14,14 +14,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from ..core.config import HARDWARE, PLACES, Config
+from ..core.config import Config
+from ..core.errors import InputError
+from ..core.files import digest, file_digest
 from ..data.dataset import Dataset
-from ..core.files import InputError, digest, file_digest
 from ..data.sources.vcr import read_metadata
 from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
 from ..features.regions import Scene, pinned
-from ..systems.system import preset_of, system_named
+from ..systems.registry import preset_config, system_named
 
 # %% ../../nbs/lib/training/identity.ipynb #07a9dc23
 class Inputs(msgspec.Struct):
@@ -68,7 +69,7 @@ def identity(cfg: Config, inputs: Inputs) -> dict[str, Any]:
 
 def run_name(cfg: Config, inputs: Inputs, source: str) -> str:
     "For instance `flickr-context-small-lam0.5-1a2b3c4d`, which shows what differs from the preset."
-    preset = Config(**preset_of(cfg.model, cfg.preset))
+    preset = preset_config(cfg.model, cfg.preset)
     numbers = {n: v for n, v in asdict(cfg).items() if n not in HARDWARE and isinstance(v, int | float)}
     changes = [f"{name}{value:g}" for name, value in numbers.items() if value != getattr(preset, name)]
     return "-".join([source, cfg.model, cfg.preset, *changes[:4], digest(identity(cfg, inputs))[:8]])

@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from ..core.files import InputError
+from ..core.errors import InputError
 from ..core.hardware import MEETING
 
 # %% ../../nbs/lib/training/launching.ipynb #a4f66e06

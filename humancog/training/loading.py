@@ -6,17 +6,17 @@
 __all__ = ['chosen_system']
 
 # %% ../../nbs/lib/training/loading.ipynb #e9843a19
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from ..core.config import HARDWARE, PLACES, Config, typed
-from ..core.files import InputError
+from ..core.config import Config
+from ..core.errors import InputError
 from ..core.hardware import this_process
-from ..features.pretrained import pin
-from ..systems.system import System, preset_of, system_named, systems
 from ..core.settings import chosen
+from ..features.pretrained import pin
+from ..systems.registry import system_named, systems
+from ..systems.system import System
 from .runs import Run
 
 # %% ../../nbs/lib/training/loading.ipynb #50001117

@@ -19,13 +19,13 @@ from accelerate.state import AcceleratorState
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..core.files import InputError
-from ..features.examples import Example
+from ..core.errors import InputError
 from ..core.hardware import choose_precision, this_process
+from ..evaluation.inference import link_accuracy
+from ..features.examples import Example
 from ..systems.system import System
 from .batches import Step, Steps
 from .resuming import Best, Cadence, Checkpoint, Line, State, copied
-from ..evaluation.inference import link_accuracy
 
 # %% ../../nbs/paper/6_training.ipynb #c724e04f
 def make_optimiser(system: System) -> torch.optim.Optimizer:

@@ -18,7 +18,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..core.files import InputError, staged
+from ..core.errors import InputError
+from ..core.files import staged
 
 # %% ../../nbs/lib/training/resuming.ipynb #44ca15d1
 SOONEST, LATEST = 1.0, 45.0  # seconds between two saves

@@ -26,17 +26,19 @@ from safetensors.torch import load_file, save_file
 
 import humancog
 from ..core.config import Config, Decoding
+from ..core.errors import InputError
+from ..core.files import json_lines, read_json, read_lines, staged, write_bytes, write_json, writing
+from ..core.hardware import choose_precision, this_process
 from ..data.dataset import Dataset, read_dataset
 from ..evaluation.decoding import jointly
-from ..core.files import InputError, json_lines, read_json, read_lines, staged, write_bytes, write_json, writing
+from ..evaluation.inference import decoded
 from ..evaluation.metrics import Score, score_predictions
 from ..evaluation.predictions import Prediction, read_predictions
 from ..features.examples import Example
-from ..core.hardware import choose_precision, this_process
-from ..systems.system import System, system_named
-from .resuming import Line
+from ..systems.registry import system_named
+from ..systems.system import System
 from .identity import Inputs
-from ..evaluation.inference import decoded
+from .resuming import Line
 
 # %% ../../nbs/lib/training/runs.ipynb #ce84d9a1
 FORMAT = 1

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ..cases import Cases, gather
-from ...core.files import InputError
+from ...core.errors import InputError
 from ...training.runs import Run
 
 if TYPE_CHECKING:

@@ -24,8 +24,8 @@ from tqdm.auto import tqdm
 
 from ..cases import OUTCOMES, Cases
 from .fields import Document, LinkResults, data_fields, document, labels, run_fields, sample_id
-from ...data.dataset import Dataset
 from ...core.files import digest
+from ...data.dataset import Dataset
 
 # %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #6147086f
 def dataset_name(data: Dataset) -> str:

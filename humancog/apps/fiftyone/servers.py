@@ -24,7 +24,7 @@ import fiftyone.core.odm.database as connection
 import psutil
 
 import humancog
-from ...core.files import InputError
+from ...core.errors import InputError
 from ...core.settings import project
 
 # %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #a0199153

@@ -8,7 +8,7 @@ __all__ = ['object_name', 'name_objects']
 # %% ../../../nbs/lib/data/rules/objects.ipynb #072a96b6
 from collections.abc import Sequence
 
-from ...core.files import InputError
+from ...core.errors import InputError
 from .tokens import at, indices, is_link, tag
 from humancog.data.rules.words import (
     AUXILIARIES,

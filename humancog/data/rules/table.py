@@ -20,8 +20,8 @@ from .open_questions import respond
 from .pronouns import resolve
 from .questions import Question, parse_question
 from .reasons import explain, name_cause
-from .typos import mend
 from .tokens import Token, join, readable, split
+from .typos import mend
 from .words import FEELINGS, Words
 
 # %% ../../../nbs/lib/data/rules/table.ipynb #2e843b8d

@@ -15,10 +15,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ...core.files import InputError, reading
+from ...core.errors import InputError
+from ...core.files import reading
 from ..photos import overlaps
-from ..statements import Dropped, drop_reason
 from ..sample import Box, Sample, Word, check_box
+from ..statements import Dropped, drop_reason
 
 # %% ../../../nbs/lib/data/sources/flickr.ipynb #69332296
 _PHRASE = re.compile(r"\[/EN#(\d+)/(\S+) ([^\]]*)\]|([^\s\[\]]+)|(\S)")  # a phrase, a word, or a stray bracket

@@ -10,10 +10,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ...core.files import InputError, read_lines, reading
+from ...core.errors import InputError
+from ...core.files import read_lines, reading
 from ..sample import Sample, read_samples
-from ..splits import SPLITS
 from .vcr import Record, render
+from ..splits import SPLITS
 
 # %% ../../../nbs/lib/data/sources/released.ipynb #725931e4
 _SPLIT_NAMES = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}

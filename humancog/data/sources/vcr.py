@@ -11,11 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from ...core.files import InputError, read_json, read_lines
+from ...core.errors import InputError
+from ...core.files import read_json, read_lines
 from ..photos import inside
-from ..statements import Dropped, drop_reason, link_people
-from ..rules.table import Rendering, Token, to_statement
+from ..rules.table import Rendering, to_statement
+from ..rules.tokens import Token
 from ..sample import Box, Sample, check_box
+from ..statements import Dropped, drop_reason, link_people
 
 # %% ../../../nbs/lib/data/sources/vcr.ipynb #f8584594
 class Record(msgspec.Struct):

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ...core.config import Config
 from ...data.sample import big_to_small
 from ...features.examples import Example
 from ..layers.head import Links, collate_links
-from ..system import Batch, Output, System, register
+from ..registry import register
+from ..system import Batch, Output, System
 
 # %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #5576d074
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Picks(Batch):
 class LeftToRight(System):
     "L→R: by the boxes' upper left corners."
 
-    needs, learns, works_untrained = "pixels", False, True
+    Config = Config
+    works_untrained = True
 
     def order(self, example: Example) -> list[int]:
         "The candidates, in the order in which the persons take them."

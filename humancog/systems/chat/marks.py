@@ -20,8 +20,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, tensor
 
+from ...core.errors import InputError
 from ...data.drawing import colour
-from ...core.files import InputError
 from ...data.photos import Size, overlaps
 from ...data.sample import MAX_BOXES, Word, sentence
 from ...features.examples import Example

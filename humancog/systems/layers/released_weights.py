@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ...core.files import InputError
+from ...core.errors import InputError
 
 # %% ../../../nbs/lib/systems/layers/released_weights.ipynb #306db914
 def read_checkpoint(path: Path) -> dict[str, Tensor]:

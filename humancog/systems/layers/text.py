@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ...core.files import InputError
+from ...core.errors import InputError
 from ...data.sample import Word
 from ...features.examples import Example
 

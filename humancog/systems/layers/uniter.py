@@ -15,8 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from .packing import Packing, pack
-from ..system import Batch
 from .transformer import Transformer, dropout
+from ..system import Batch
 
 # %% ../../../nbs/lib/systems/layers/uniter.ipynb #3fbad47b
 def locations(boxes: np.ndarray) -> np.ndarray:  # (R, 4) fractions -> (R, 7)
