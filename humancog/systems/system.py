@@ -88,7 +88,7 @@ class System(nn.Module):
     def accept(self, example: Example) -> None:
         "`check` for one more example, with what is already loaded."
 
-    def expect(self, examples: Sequence[Example]) -> None:
+    def precompute(self, examples: Sequence[Example]) -> None:
         "Do once, and keep in the store, whatever `collate` would do again and again for `examples`."
 
     def length(self, example: Example) -> int:

@@ -190,14 +190,14 @@ class Aligned(System):
     def length(self, example: Example) -> int:
         return example.persons + example.scene.regions
 
-    def expect(self, examples: Sequence[Example]) -> None:
+    def precompute(self, examples: Sequence[Example]) -> None:
         self.prompts.store(text for e in examples for p in range(e.persons) for text in prompts_of(e.words, p))
 
     @classmethod
     def start(cls, cfg: Any, examples: Sequence[Example]) -> Self:
         system = cls(cfg)
         if cfg.steps and (some := examples[:: max(len(examples) // 500, 1)]):
-            system.expect(some)
+            system.precompute(some)
             batch, correction = system.collate(some), system.correction
             correction.text_mean.copy_(batch.texts.mean(0))
             correction.region_mean.copy_(batch.regions[batch.places[:, -1] > 0].mean(0))
