@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
 from ..core.errors import InputError
+from ..data.metadata import read_metadata
 from ..data.photos import Size, fractions
 from ..data.sample import Sample
-from ..data.sources.vcr import read_metadata
 from .pixels import Preprocessing
 from .pretrained import load, load_model, torchvision_builder
 from .rcnn import FasterRCNN

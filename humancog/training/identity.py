@@ -18,7 +18,7 @@ from ..core.config import Config
 from ..core.errors import InputError
 from ..core.files import digest, file_digest
 from ..data.dataset import Dataset
-from ..data.sources.vcr import read_metadata
+from ..data.metadata import read_metadata
 from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
 from ..features.regions import Scene, pinned

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.files import read_lines, reading
+from ..dataset import SPLITS
 from ..sample import Sample, read_samples
 from .vcr import Record, render
-from ..splits import SPLITS
 
 # %% ../../../nbs/lib/data/sources/released.ipynb #725931e4
 _SPLIT_NAMES = {"train": "train|training", "val": "val|valid|validation|dev", "test": "test|testing"}
