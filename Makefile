@@ -5,12 +5,24 @@ BIN := .venv/bin
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 READY := .venv/.ready
 SITE := build/site
+PORT ?= 8000
+ifneq ($(wildcard ../shared/reference),)
+export HUMANCOG_SHARED ?= $(abspath ../shared)
+endif
 
-.PHONY: demo setup lab export lint test test-full benchmark docs
+.PHONY: demo setup lab export lint test test-full benchmark docs serve-docs
 
+# papermill's command line cannot ask for an encrypted connection to the kernel, and its function can.
+define DEMO
+import sys, papermill, traitlets.config
+encrypted = traitlets.config.Config(KernelManager={"transport_encryption": "auto"})
+shown = {"stdout_file": sys.stdout, "stderr_file": sys.stderr, "progress_bar": False}
+papermill.execute_notebook("nbs/train.ipynb", "out.ipynb", config=encrypted, **shown)
+endef
+
+demo: export DEMO := $(DEMO)
 demo: setup ## Train and evaluate the paper's model on the drawn demo
-	$(BIN)/papermill nbs/train.ipynb out.ipynb --no-progress-bar --log-level ERROR \
-		--stdout-file /dev/stdout --stderr-file /dev/stderr < /dev/null 2>&1 | cat
+	@$(BIN)/python -c "$$DEMO" < /dev/null
 	@echo "The curves and predictions are in out.ipynb: make lab"
 
 setup: $(READY)
@@ -27,16 +39,18 @@ endif
 lab: setup
 	$(BIN)/jupyter lab
 
-export: setup ## Write humancog/ from the notebooks
+export: setup ## Clean the notebooks, and write humancog/ from them
+	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
 lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-test: lint
-	$(BIN)/pytest -m "not slow"
+test: lint ## The quick tests, two at a time
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2 --dist worksteal
 
 test-full: lint
 	$(BIN)/pytest
@@ -45,10 +59,10 @@ benchmark: setup ## Measure the table of docs/performance.md on this machine
 	$(BIN)/python -m humancog benchmark
 
 docs: setup ## Build the site in _docs/. Without Quarto on the PATH, conda puts one in .venv/quarto
+	rm -rf _proc $(SITE) _docs && mkdir -p $(SITE)
 	$(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs(n_workers=0)"
-	rm -rf $(SITE) _docs && mkdir -p $(SITE)
-	tar -c docs data/README.md figures/task.png tests/fixtures/README.md C*.md CITATION.cff LICENSE | tar -xC $(SITE)
-	cp -r _proc $(SITE)/nbs && cp README.md $(SITE)/index.md && mv $(SITE)/docs/_quarto.yml $(SITE)
+	tar -c docs data/README.md figures/task.png tests/fixtures/README.md nbs/lib/*/README.md C*.md CITATION.cff LICENSE | tar -xC $(SITE)
+	cp -r _proc/. $(SITE)/nbs && cp README.md $(SITE)/index.md && mv $(SITE)/docs/_quarto.yml $(SITE)
 ifneq ($(shell command -v quarto),)
 	quarto render $(SITE)
 else
@@ -56,4 +70,8 @@ else
 	test -x .venv/quarto/bin/quarto || $(CONDA) create --yes --quiet --prefix ./.venv/quarto --channel conda-forge quarto
 	$(CONDA) run --prefix ./.venv/quarto quarto render $(SITE)
 endif
-	@echo "Open _docs/index.html"
+	@echo "To read it: make serve-docs"
+
+serve-docs: ## Serve _docs/ to this machine alone. Its search does not work from a file
+	@test -f _docs/index.html || $(MAKE) docs
+	$(BIN)/python -m http.server $(PORT) --bind 127.0.0.1 --directory _docs

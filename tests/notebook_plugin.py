@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 
 import pytest
@@ -13,9 +14,10 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["nbdev.test", "accelerate", "timm", "transformers.modeling_utils", "seaborn"])
 
 
-def run_notebook(path, flags, log):
+def run_notebook(path, flags, log, environment):
     from nbdev.test import test_nb
 
+    os.environ.update(environment)
     with log.open("w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -23,13 +25,18 @@ def run_notebook(path, flags, log):
     sys.exit(not passed)
 
 
+def passes(path, log, flags=(), **environment):
+    """Runs a notebook's cells in a new process, and tells whether they all passed."""
+    process = FORKS.Process(target=run_notebook, args=(path, flags, log, environment))
+    process.start()
+    process.join()
+    return not process.exitcode
+
+
 class NotebookRun(pytest.Item):
     def runtest(self):
-        log = self.config.cache.mkdir("notebooks") / f"{self.path.stem}.log"
-        process = FORKS.Process(target=run_notebook, args=(self.path, [self.name], log))
-        process.start()
-        process.join()
-        if process.exitcode:
+        log = self.config.cache.mkdir("notebooks") / (re.sub(r"\W+", "-", self.nodeid) + ".log")
+        if not passes(self.path, log, [self.name]):
             pytest.fail(log.read_text(), pytrace=False)
 
     def reportinfo(self):
@@ -44,7 +51,7 @@ class Notebook(pytest.File):
             slow = NotebookRun.from_parent(self, name="slow")
             slow.add_marker("slow")
             yield slow
-        if SHARED in text and SHARED not in os.environ:
+        if SHARED in text and not os.environ.get(SHARED):
             skipped = NotebookRun.from_parent(self, name="real data")
             skipped.add_marker(pytest.mark.skip(reason=f"{SHARED} names no folder of real data and reference outputs"))
             yield skipped
@@ -57,6 +64,8 @@ def pytest_collect_file(file_path, parent):
 
 
 def pytest_unconfigure(config):
+    if hasattr(config, "workerinput"):  # one of xdist's workers
+        return
     if reporter := config.pluginmanager.get_plugin("terminalreporter"):
         count = {name: len(reporter.stats.get(name, [])) for name in ("passed", "failed", "error", "skipped")}
         skipped = f", {count['skipped']} skipped" if count["skipped"] else ""

@@ -16,11 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from tabulate import tabulate
 
+from .apps import explore_rows, grounding_rows
 from .commands import command_rows, memory_rows, scale_rows
-from .exploring import explore_rows
 from .extraction import extraction_rows
-from .grounding import grounding_rows
 from .timing import Row
 from .training import training_rows
 from ..core.config import Config
@@ -38,17 +38,12 @@ class Benchmark:
     parts: dict[str, list[Row]]
 
     def __repr__(self) -> str:
+        speeds = [row for name, rows in self.parts.items() if name != "scale" for row in rows]
         tables = {
-            "Work | Baseline | Ours | Result": [
-                row for name, rows in self.parts.items() if name != "scale" for row in rows
-            ],
-            "Job | Usual input | Ten times as much | Growth": self.parts.get("scale", []),
+            ("Work", "Baseline", "Ours", "Result", "Target"): speeds,
+            ("Job", "Usual input", "Ten times as much", "Growth", "Target"): self.parts.get("scale", []),
         }
-        blocks = [
-            "\n".join([f"| {head} | Target |", "|---" * 5 + "|", *(f"| {' | '.join(astuple(row))} |" for row in rows)])
-            for head, rows in tables.items()
-            if rows
-        ]
+        blocks = [tabulate(rows, head, "pipe", disable_numparse=True) for head, rows in tables.items() if rows]
         return "\n\n".join([self.machine, *blocks])
 
     _repr_markdown_ = __repr__
@@ -77,8 +72,9 @@ def benchmark(
         print(f"Measuring {name}", file=sys.stderr)
         with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(sys.stderr):  # away from any settings.ini
             rows[name] = list(parts[name](Path(folder), quick))
-        print(
-            *(" | ".join(astuple(row)) for row in rows[name]), sep="\n", file=sys.stderr
-        )  # in case a later part fails
+        for row in rows[name]:  # in case a later part fails
+            print(*astuple(row), sep=" | ", file=sys.stderr)
     machine = f"{hardware(Config())}; {os.cpu_count()} cores, {platform.machine()}; torch {torch.__version__}."
-    return Benchmark(machine + " **A quick run: its figures mean nothing.**" * quick, rows)
+    if quick:
+        machine += " **A quick run: its figures mean nothing.**"
+    return Benchmark(machine=machine, parts=rows)

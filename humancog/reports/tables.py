@@ -12,26 +12,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
+from tabulate import tabulate
 
 from ..core.files import write_bytes
 
 # %% ../../nbs/lib/reports/tables.ipynb #24e2f0de
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": "", "…": r"\dots{}"}
-    | {
-        "<": "$<$",
-        ">": "$>$",
-        "|": "$|$",
-        "±": r"$\pm$",
-        "→": r"$\to$",
-        "−": "$-$",
-        "λ": r"$\lambda$",
-        "×": r"$\times$",
-    }
-)
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\|*_$\[\]]|<(?! )|&(?=\S)", r"\\\g<0>", " ".join(text.split()))
 
 
+def _latex_text(text: str) -> str:
+    plain = " ".join(text.replace("`", "").split())
+    return unicode_to_latex(plain, unknown_char_warning=False).replace("|", r"{\textbar}")
+
+# %% ../../nbs/lib/reports/tables.ipynb #96d2ecd9
 @dataclass(frozen=True)
 class Table:
     "Cells of text, with a title that names the data, and notes."
@@ -40,30 +35,17 @@ class Table:
     cells: pd.DataFrame
     notes: list[str]
 
-    def _lines(self) -> list[list[str]]:
-        return [[" ".join(cell.split()) for cell in line] for line in [list(self.cells), *self.cells.to_numpy()]]
-
     def markdown(self) -> str:
-        def text(cell: str) -> str:
-            return re.sub(r"[\\|*_$\[\]]|<(?! )|&(?=\S)", r"\\\g<0>", cell)
-
-        head, *body = (f"| {' | '.join(map(text, line))} |" for line in self._lines())
-        grid = "\n".join([head, "|---" * self.cells.shape[1] + "|", *body])
-        return "\n\n".join([f"**{text(self.title)}**", grid, *map(text, self.notes)]) + "\n"
+        "Give the table as Markdown."
+        cells = self.cells.map(_markdown_text).rename(columns=_markdown_text)
+        grid = tabulate(cells, "keys", "pipe", showindex=False, disable_numparse=True)
+        return "\n\n".join([f"**{_markdown_text(self.title)}**", grid, *map(_markdown_text, self.notes)]) + "\n"
 
     def latex(self) -> str:
-        "Needs the booktabs and graphicx packages."
-        head, *body = (" & ".join(cell.translate(_LATEX) for cell in line) + r" \\" for line in self._lines())
-        grid = [
-            rf"\begin{{tabular}}{{{'l' * self.cells.shape[1]}}}",
-            r"\toprule",
-            head,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-        ]
-        caption = " ".join(" ".join([f"{self.title}.", *self.notes]).split()).translate(_LATEX)
-        lines = [r"\begin{table*}", r"\resizebox{\textwidth}{!}{", *grid, r"\end{tabular}}", rf"\caption{{{caption}}}"]
+        "Give the table as LaTeX, which needs the booktabs and graphicx packages."
+        grid = self.cells.map(_latex_text).rename(columns=_latex_text).to_latex(index=False)
+        caption = _latex_text(" ".join([f"{self.title}.", *self.notes]))
+        lines = [r"\begin{table*}", r"\resizebox{\textwidth}{!}{", grid + "}", rf"\caption{{{caption}}}"]
         return "\n".join([*lines, r"\end{table*}", ""])
 
     def _repr_html_(self) -> str:

@@ -86,7 +86,7 @@ def explore(
     "Open `data` and `runs` in the App; without `data`, the first run's; with neither, the demo. Closes the last App."
     if not find_spec("fiftyone"):
         raise InputError("`explore` needs FiftyOne. Install it with: pip install '.[explore]', in humancog's checkout")
-    from humancog.apps.fiftyone.loading import mirror
+    from humancog.apps.fiftyone.loading import load_cases
     from humancog.apps.fiftyone.servers import HOST, app_server, database, free_port
 
     cases = gather(runs, splits, **settings)
@@ -95,7 +95,7 @@ def explore(
     with ExitStack() as servers:
         place = servers.enter_context(database())
         server = servers.enter_context(app_server(port))  # starts while the data set loads
-        dataset = mirror(cases)
+        dataset = load_cases(cases)
         url = f"http://{HOST}:{server.port()}/datasets/{dataset.name}"
         app = App(url, dataset, place, cases, server, _OPEN.enter_context(servers.pop_all()))
     atexit.register(_OPEN.close)  # after FiftyOne's own, and so run before it
