@@ -6,6 +6,7 @@
 __all__ = ['grounding_rows', 'explore_rows']
 
 # %% ../../nbs/lib/benchmark/apps.ipynb #f930c8db
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ import humancog
 from ..apps.cases import Cases, gather
 from .generated import fill_store, stored_only, write_vcr
 from .timing import Row, python, seconds
-from ..core.config import Config
+from ..core.config import FeatureConfig
 from ..data.build import read_source
 from ..features.pretrained import load, load_model
 
@@ -35,7 +36,7 @@ _DOING = ["is about to leave", "has just heard some good news", "works in a hosp
 def _plain_ground() -> Any:
     from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection, AutoProcessor
 
-    cfg = Config()
+    cfg = FeatureConfig()
     detector, prepare = load_model(AutoModelForObjectDetection, cfg.detector), load(AutoImageProcessor, cfg.detector)
     model, processor = load_model(AutoModel, cfg.encoder), load(AutoProcessor, cfg.encoder)
 
@@ -81,8 +82,8 @@ def grounding_rows(folder: Path, quick: bool) -> Iterator[Row]:
 
 # %% ../../nbs/lib/benchmark/apps.ipynb #7b400ea1
 _OURS = """
-import sys, time, humancog
-with humancog.explore(sys.argv[2:], store=sys.argv[1]) as app:
+import json, sys, time, humancog
+with humancog.explore(sys.argv[2:], **json.loads(sys.argv[1])) as app:
     print(time.time())
     app.dataset.delete()
 """
@@ -128,16 +129,16 @@ def explore_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
     )
     samples = data.samples
     data = replace(data, splits={"train": samples[:2], "val": samples[2:4], "test": samples[4:]}).save(folder / "set")
-    runs = [
-        humancog.train(data=data.folder, model=model, max_objects=100, **stored) for model in ("big-to-small", "random")
-    ]
-    fill_store(data, runs[0].config, width=8)
+    runs = [humancog.train(data=data.folder, model=model) for model in ("big-to-small", "random")]
+    fill_store(data, FeatureConfig(**stored), width=8)
+    stored["max_objects"] = 100
     with patch.dict(os.environ, FIFTYONE_DATABASE_DIR=str(folder / "database")):
         started = time.time()
         ours = (
-            float(python("-c", _OURS, stored["store"], *(run.folder for run in runs), cwd=folder).split()[-1]) - started
+            float(python("-c", _OURS, json.dumps(stored), *(run.folder for run in runs), cwd=folder).split()[-1])
+            - started
         )
-        cases = gather(runs, "test", store=stored["store"])
+        cases = gather(runs, "test", **stored)
         with database():
             plain = 10 * seconds(lambda: _plain_load(replace(cases, all=cases.all[::10])))
     yield Row(work, f"{plain:.0f} s", f"{ours:.1f} s", f"{plain / ours:.1f}× as fast", target)

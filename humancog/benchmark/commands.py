@@ -19,7 +19,7 @@ from uuid import uuid4
 import humancog
 from .generated import fill_store, random_bert, stored_only, write_vcr
 from .timing import Row, in_turns, python, seconds
-from ..core.config import Config
+from ..core.config import FeatureConfig
 from ..core.files import json_lines
 from ..data.build import build
 from ..data.sample import encode_samples
@@ -87,7 +87,7 @@ def _jobs(folder: Path, scale: int, unit: int) -> Iterator[tuple[str, str, list[
     yield "extract", f"{unit * scale} photos", [], lambda: {"data": photos.folder, "preset": "demo", "store": fresh()}
 
     data, stored = build(write_vcr(folder / "few", frames // 10), folder / "set"), stored_only(folder)
-    fill_store(data, Config(**stored))
+    fill_store(data, FeatureConfig(**stored))
     small = {"data": data.folder, "preset": "demo", "max_objects": 8, "steps": unit * scale, "validations": 1, **stored}
     yield "train", f"{small['steps']} steps", [], lambda: small | {"out": fresh()}
     run = humancog.train(**small | {"steps": 1, "out": fresh()}).folder
@@ -100,6 +100,7 @@ def _through_notebook(job: str, paths: list[Path], settings: dict[str, Any], fol
         settings |= {"data": paths[0]}
     if job == "predict":
         job, settings = "evaluate", settings | {"data": paths[0].parent, "split": "train"}
+        del settings["out"]
     flags = [part for item in settings.items() for part in ("-p", *item)]
     python("-m", "papermill", _NOTEBOOKS / f"{job}.ipynb", "out.ipynb", *flags, cwd=folder)
 
@@ -145,12 +146,9 @@ def memory_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
         yield Row("Memory of `train`", "", "", "not measured: needs Linux", "under 4 GB")
         return
     data = build(write_vcr(folder / "vcr", 20 if quick else 67_000, outlines=False), folder / "set")
-    settings: dict[str, Any] = stored_only(folder) | {
-        "bert": random_bert(folder / "bert", "small"),
-        "depth": 1,
-        "layer": 1,
-    }
-    fill_store(data, Config(**settings))
+    settings = stored_only(folder)
+    fill_store(data, FeatureConfig(**settings))
+    settings |= {"bert": random_bert(folder / "bert", "small"), "depth": 1, "layer": 1}
     settings |= {
         "data": str(data.folder),
         "preset": "small",

@@ -15,7 +15,7 @@ from PIL import Image
 
 from .generated import random_vision, write_vcr
 from .timing import Row, in_turns
-from ..core.config import Config
+from ..core.config import FeatureConfig
 from ..core.hardware import this_process
 from ..data.build import read_source
 from ..data.dataset import Dataset
@@ -30,7 +30,7 @@ from ..features.store import Regions
 class PlainExtractor:
     "The entries that `Extractor` makes, made the obvious way."
 
-    def __init__(self, cfg: Config, device: torch.device) -> None:
+    def __init__(self, cfg: FeatureConfig, device: torch.device) -> None:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
         self.threshold, self.device, self.encoder = cfg.threshold, device, Encoder(cfg.encoder, device)
@@ -65,14 +65,14 @@ def agreement(plain: dict[str, Regions], ours: dict[str, Regions]) -> tuple[floa
     return torch.cat(cosines).mean().item(), int(found), int(confident)
 
 # %% ../../nbs/lib/benchmark/extraction.ipynb #e5959711
-def some_tasks(data: Dataset, cfg: Config, count: int) -> list[Task]:
+def some_tasks(data: Dataset, cfg: FeatureConfig, count: int) -> list[Task]:
     "All that `count` photos need, spread evenly over `data`."
     samples = sorted({sample.img_fn: sample for sample in data.samples}.values(), key=lambda sample: sample.img_fn)
     samples, cfg = samples[:: max(len(samples) // count, 1)][:count], pinned(cfg)
     return [wanted(scene, s, data.images, cfg)[0] for scene, s in zip(plain_scenes(samples, data.images), samples)]
 
 
-def compare(cfg: Config, tasks: Sequence[Task], warm: int) -> tuple[list[float], tuple[float, int, int]]:
+def compare(cfg: FeatureConfig, tasks: Sequence[Task], warm: int) -> tuple[list[float], tuple[float, int, int]]:
     "Seconds a photo for the plain path and for ours, after `warm` photos, and their `agreement`."
     plain, ours = PlainExtractor(cfg, this_process().device), Extractor(cfg, this_process().device)
     made: list[dict[str, Regions]] = [{}, {}]
@@ -93,7 +93,7 @@ def extraction_rows(folder: Path, real: Dataset | None = None, quick: bool = Fal
     "On generated 1920×1080 frames with random weights, or on the photos of `real` with the pretrained models."
     on_gpu = this_process().device.type == "cuda"
     count, warm = (1, 0) if quick else (512, 192) if on_gpu else (40, 2)
-    cfg = Config() if real else Config(**random_vision(folder))
+    cfg = FeatureConfig() if real else FeatureConfig(**random_vision(folder))
     tasks = some_tasks(real or read_source(write_vcr(folder / "vcr", count, (1920, 1080))), cfg, count)
     (plain, ours), (cosine, found, confident) = compare(cfg, tasks, warm)
     times = [f"{1000 * time:,.0f} ms a photo" for time in (plain, ours)]

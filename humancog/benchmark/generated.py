@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..core.config import Config
+from ..core.config import FeatureConfig
 from ..core.files import json_lines
 from ..data.dataset import Dataset
 from ..data.photos import Size
@@ -76,7 +76,7 @@ def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool =
     return folder
 
 
-def fill_store(data: Dataset, cfg: Config, width: int = 768) -> None:
+def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
     "Store random features for `data`, with 10 to 100 context objects in each photo."
     cfg, rng = pinned(cfg), np.random.default_rng(0)
     rows = rng.standard_normal((4096, width)).astype(np.float16)
