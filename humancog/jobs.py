@@ -25,7 +25,7 @@ from .data.sample import Sample, read_samples
 from .evaluation.calibration import fit_temperature
 from .evaluation.inference import logits, predictions, prepare
 from .evaluation.metrics import Score, score_predictions
-from .evaluation.predictions import Prediction, check_writable
+from .evaluation.predictions import Prediction, predictions_path
 from .features.examples import Example
 from .features.regions import Scene, plain_scenes
 from .systems.registry import configure, system_named
@@ -143,7 +143,7 @@ def predict(file: str | Path, run: str | Path | Run | None = None, **settings: A
     if not images:
         images = read_report(file.parent).images if is_dataset(file.parent) else "."
     if out:
-        check_writable(Path(out))
+        predictions_path(Path(out))
     _, made = _apply(run, samples, file.parent / images, settings)
     if out and this_process().is_main_process:
         write_bytes(Path(out), json_lines(made))

@@ -20,7 +20,7 @@ from .answer import Answer, Person
 from ..core.errors import InputError
 from ..core.files import file_digest
 from ..core.settings import project
-from ..data.free_text import parse_typed
+from ..data.free_text import parse_free_text
 from ..data.photos import Size, check_fit, fractions, open_photo, photo_size, upright
 from ..data.sample import MAX_BOXES, Box, Sample, check_box
 from ..evaluation.decoding import decode
@@ -108,7 +108,7 @@ class Grounder:
         return self.last
 
     def __call__(self, photo: Photo, statement: str, boxes: Any = None) -> Answer:
-        (words, names), system = parse_typed(statement), self.system
+        (words, names), system = parse_free_text(statement), self.system
         seen = self._look(photo, boxes)
         if len(names) > len(seen.people):
             raise InputError(
@@ -142,7 +142,7 @@ def ground(
         raise InputError(
             f"The photo is a {type(photo).__name__}. Give a path or a PIL image, as `Image.fromarray` makes."
         )
-    parse_typed(statement)  # before any model is loaded
+    parse_free_text(statement)  # before any model is loaded
     folder = None if run is None else read_run(run).folder.resolve()
     circumstances = repr((project(), folder and (folder / "run.json").stat().st_mtime_ns))
     settings["decoding"] = settings.get("decoding") or "joint"

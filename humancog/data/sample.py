@@ -72,6 +72,10 @@ class Sample:
         "Names the sample in a message."
         return self.origin or self.annot_id
 
+    def marks(self, boxes: Sequence[int]) -> list[float]:
+        "For a box chosen for each link, give 1 where it is the true one and 0 where it is not."
+        return [float(box == true) for box, true in zip(boxes, self.links, strict=True)]
+
     def linked_to(self, boxes: Iterable[int]) -> "Sample":
         "The same sample with its links pointing to `boxes`, in turn."
         picks = iter(boxes)

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data.sample import Sample
-from .metrics import resampled
+from .intervals import lead_test
+from .metrics import by_photo
 
 # %% ../../nbs/lib/evaluation/comparison.ipynb #5885ffb3
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Difference:
         p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.2g}"
         return f"{100 * self.difference:+z.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f}), {p}"
 
-
+# %% ../../nbs/lib/evaluation/comparison.ipynb #27fabd06
 def per_sample(samples: Sequence[Sample], marks: np.ndarray) -> list[tuple[Sample, list[float]]]:
     "Hand the marks of all links, in order, back to their samples."
     ends = np.cumsum([len(sample.links) for sample in samples])
@@ -36,8 +37,7 @@ def per_sample(samples: Sequence[Sample], marks: np.ndarray) -> list[tuple[Sampl
 
 
 def paired(samples: Sequence[Sample], ours: np.ndarray, theirs: np.ndarray) -> Difference:  # (links,) marks, twice
-    "How far `ours` is ahead of `theirs`."
-    drawn = resampled(per_sample(samples, (ours - theirs).round(9)))
-    low, high = np.quantile(drawn, [0.025, 0.975]).tolist()
-    p = 2 * min((drawn <= 1e-9).mean(), (drawn >= -1e-9).mean())
-    return Difference(float((ours - theirs).mean()), low, high, min(float(p), 1.0))
+    "Test how far the marks `ours` are ahead of `theirs`."
+    lead, links = by_photo(per_sample(samples, (ours - theirs).round(9)))
+    low, high, p = lead_test(lead, links)
+    return Difference(difference=float((ours - theirs).mean()), low=low, high=high, p=p)
