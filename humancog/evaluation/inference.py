@@ -38,7 +38,7 @@ def prepare(
     kind.check(cfg, to_examples(samples, scenes), saved)
     return to_examples(samples, with_features(scenes, samples, images, cfg) if kind.needs == "features" else scenes)
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #487e0c7c
+# %% ../../nbs/lib/evaluation/inference.ipynb #39515f70
 @torch.inference_mode()
 def logits(system: System, examples: Sequence[Example]) -> list[np.ndarray]:
     "For each example, (links, candidates): the score of each candidate, in the scene's order."
@@ -71,5 +71,5 @@ def decoded(system: System, samples: Sequence[Sample], scores: Sequence[np.ndarr
 
 def predictions(system: System, samples: Sequence[Sample], examples: Sequence[Example]) -> list[Prediction]:
     "A prediction for each sample, under the system's own decoding."
-    system.expect(examples)
+    system.precompute(examples)
     return decoded(system, samples, logits(system, examples), system.cfg.decoding)

@@ -153,18 +153,19 @@ def _diverged(what: str, saved: int, checkpoint: Checkpoint | None) -> InputErro
         "Set `precision` to fp32 to go on from there, or start a new run with a lower `lr`."
     )
 
-# %% ../../nbs/paper/6_training.ipynb #c7ea406d
+# %% ../../nbs/paper/6_training.ipynb #ceb9d8e6
 def fit(
     system: System,
     train: Sequence[Example],
     val: Sequence[Example],
     checkpoint: Checkpoint | None = None,  # where to save the state, and to go on from
+    quiet: bool = False,  # show no progress
 ) -> Iterator[Line]:
     "Train, yielding a line for each step from the first. At the end, `system` has the weights that did best on `val`."
     cfg, trainer, main = system.cfg, Trainer(system), this_process().is_main_process
     validate_at = {math.ceil(cfg.steps * n / cfg.validations) for n in range(1, cfg.validations + 1)}
     started, reduce = time.monotonic(), trainer.accelerator.reduce
-    system.expect([*train, *val])
+    system.precompute([*train, *val])
     history, best = _begin(trainer, val, checkpoint)
     yield from history
     done, started = len(history), started - (history[-1]["seconds"] if history else 0)
@@ -174,7 +175,7 @@ def fit(
 
     steps, cadence = Steps(system, train).prefetched(done), Cadence(cfg.steps, done, clock())
     waiting: list[tuple[Line, Tensor]] = []
-    with tqdm(steps, "Training", cfg.steps, unit="step", initial=done, disable=not main) as bar:
+    with tqdm(steps, "Training", cfg.steps, unit="step", initial=done, disable=quiet or not main) as bar:
         for number, step in enumerate(bar, done + 1):
             losses = trainer.step(step, number)
             line: Line = {"step": number, "tokens": step.tokens, "seconds": round(time.monotonic() - started, 2)}
@@ -193,7 +194,7 @@ def fit(
                 lines[-1]["val_accuracy"] = accuracy = link_accuracy(system, val)
                 if accuracy >= best.accuracy:
                     best = Best(number, accuracy, copied(system.learned()))
-                if main:
+                if main and not quiet:
                     bar.write(f"step {number:>{len(str(cfg.steps))}}: {accuracy:.1%} on the validation set")
             history += lines
             if cadence.saves(number, clock()) and checkpoint:
