@@ -1759,6 +1759,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'humancog/systems/registry.py'),
                                            'humancog.systems.registry.systems': ( 'lib/systems/registry.html#systems',
                                                                                   'humancog/systems/registry.py')},
+            'humancog.systems.rows': {'humancog.systems.rows.Row': ('lib/systems/rows.html#row', 'humancog/systems/rows.py')},
             'humancog.systems.system': { 'humancog.systems.system.Batch': ('lib/systems/system.html#batch', 'humancog/systems/system.py'),
                                          'humancog.systems.system.Batch._map': ( 'lib/systems/system.html#batch._map',
                                                                                  'humancog/systems/system.py'),

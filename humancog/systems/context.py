@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Uniter', 'ContextBatch', 'ContextConfig', 'Context']
 
-# %% ../../nbs/paper/4_transformer.ipynb #d3116abe
+# %% ../../nbs/paper/4_transformer.ipynb #ed42487a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,13 +25,15 @@ from .layers.text import Text
 from .layers.uniter import UniterEncoder, collate_sequences, meet_bert
 from .losses import Contrast, ContrastiveConfig, collate_contrast, contrastive_loss
 from .registry import register
+from .rows import ABLATIONS, Row
 from .system import Batch, Output
 
-# %% ../../nbs/paper/4_transformer.ipynb #05c81791
+# %% ../../nbs/paper/4_transformer.ipynb #bf6f88e3
 @register("uniter")
 class Uniter(Stream):
     "UNITER, trained with the classification loss alone."
 
+    rows = (Row("table2", "UNITER", {"base": "67.9 ± 0.29", "large": "68.9 ± 0.31"}, place=9, checkpoint="uniter"),)
     release = Release(
         "UNITER or VILLA",
         {"uniter.": "", "bert.": ""},
@@ -59,7 +61,7 @@ class Uniter(Stream):
     def is_new(self, parameter: str) -> bool:
         return parameter.startswith("head." if self.cfg.weights else ("head.", "uniter.img_embeddings."))
 
-# %% ../../nbs/paper/4_transformer.ipynb #e6813e61
+# %% ../../nbs/paper/4_transformer.ipynb #83928482
 @dataclass(frozen=True)
 class ContextBatch(StreamBatch):
     "With the regions that each link is compared to."
@@ -75,6 +77,7 @@ class ContextConfig(ContrastiveConfig, StreamConfig):
 class Context(Uniter):
     "The context-object-aware model."
 
+    rows = (Row("main", "Context", {"large": "69.8 ± 0.23"}, checkpoint="uniter", charted=True), *ABLATIONS)
     Config = ContextConfig
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int] | None = None) -> ContextBatch:

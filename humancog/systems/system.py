@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batch', 'Output', 'System']
 
-# %% ../../nbs/lib/systems/system.ipynb #cb96c043
+# %% ../../nbs/lib/systems/system.ipynb #5db13352
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -16,8 +16,9 @@ from torch import Tensor, nn
 
 from ..core.config import FeatureConfig, LearnerConfig, TrainingConfig
 from ..features.examples import Example
+from .rows import Row
 
-# %% ../../nbs/lib/systems/system.ipynb #a80f92b6
+# %% ../../nbs/lib/systems/system.ipynb #43f02347
 @dataclass(frozen=True)
 class Batch:
     "Each system's batch is a dataclass of tensors, or of further batches, that derives from this."
@@ -52,10 +53,12 @@ class System(nn.Module):
     works_untrained: ClassVar[bool] = False  # so that `start` needs no examples, and `predict` no run
     draws: ClassVar[bool] = False  # its boxes are a random draw, so it is scored by its expected accuracy
     footprint: ClassVar[int] = 1  # the forward passes that a training pass keeps in memory
+    rows: ClassVar[Sequence[Row]] = ()  # its lines in the tables, which a subclass does not inherit
 
     def __init_subclass__(cls) -> None:
         cls.needs = "features" if issubclass(cls.Config, FeatureConfig) else "pixels"
         cls.learns = issubclass(cls.Config, TrainingConfig)
+        cls.rows = vars(cls).get("rows", ())
 
     def __init__(self, cfg: Any) -> None:
         super().__init__()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bilinear', 'BanBatch', 'Ban', 'BanLstmConfig', 'BanBertConfig', 'BanLstm', 'BanBert']
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #9989b6b1
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #4429ddb9
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -24,6 +24,7 @@ from ..layers.packing import Packing, pack
 from ..layers.text import Text
 from ..layers.transformer import Transformer
 from ..registry import register
+from ..rows import Row
 from ..system import Batch, Output
 
 # %% ../../../nbs/lib/systems/baselines/ban.ipynb #2c70a757
@@ -102,7 +103,7 @@ class Ban(FromBert):
     def is_new(self, parameter: str) -> bool:
         return parameter.startswith(("attention.", "lstm."))
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #b93315b4
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #39e3f88e
 _LSTM = _RECIPE | {"lr": 1e-3, "new_lr_factor": 1.0}
 
 
@@ -130,6 +131,7 @@ class BanBertConfig(BertLayersConfig):
 class BanLstm(Ban):
     "BAN(LSTM)."
 
+    rows = (Row("table2", "BAN(LSTM)", "56.2 ± 0.36", place=5),)
     Config = BanLstmConfig
 
     def __init__(self, cfg: Any, bert: Any, text: Text, features: int) -> None:
@@ -152,6 +154,7 @@ class BanLstm(Ban):
 class BanBert(Ban):
     "BAN(BERT)."
 
+    rows = (Row("table2", "BAN(BERT)", "62.8 ± 0.32", place=6, charted=True),)
     Config = BanBertConfig
 
     def __init__(self, cfg: Any, bert: Any, text: Text, features: int) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Picks', 'LeftToRight', 'BigToSmall', 'LeftToRightBiggest', 'Random']
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #4dd8e5ea
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #5447ff49
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,9 +17,10 @@ from ...data.sample import big_to_small
 from ...features.examples import Example
 from ..layers.head import Links, collate_links
 from ..registry import register
+from ..rows import Row
 from ..system import Batch, Output, System
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #5576d074
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #4dd3b3ca
 @dataclass(frozen=True)
 class Picks(Batch):
     "A batch with K links."
@@ -32,6 +33,7 @@ class Picks(Batch):
 class LeftToRight(System):
     "L→R: by the boxes' upper left corners."
 
+    rows = (Row("table2", "L→R", "31.0", place=3),)
     Config = Config
     works_untrained = True
 
@@ -54,6 +56,8 @@ class LeftToRight(System):
 class BigToSmall(LeftToRight):
     "B→S: by falling area."
 
+    rows = (Row("table2", "B→S", "39.2", place=2, charted=True),)
+
     def order(self, example: Example) -> list[int]:
         pixels = example.scene.people.astype(float) * (example.scene.size * 2)
         return big_to_small(pixels.round(2).tolist())  # rounded, so that equal areas stay equal
@@ -63,14 +67,17 @@ class BigToSmall(LeftToRight):
 class LeftToRightBiggest(BigToSmall):
     "L→R (biggest): from left to right among the k biggest, for k persons."
 
+    rows = (Row("table2", "L→R (biggest)", "39.6", place=4),)
+
     def order(self, example: Example) -> list[int]:
         return sorted(super().order(example)[: example.persons])
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #e6378509
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #022318bf
 @register("random")
 class Random(LeftToRight):
     "Any candidate."
 
+    rows = (Row("table2", "Random", "30.9", place=1),)
     draws = True
 
     def forward(self, batch: Picks) -> Output:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['divergence', 'normalised', 'VillaConfig', 'Villa']
 
-# %% ../../../nbs/lib/systems/baselines/villa.ipynb #1300141f
+# %% ../../../nbs/lib/systems/baselines/villa.ipynb #30995437
 from typing import ClassVar
 
 import torch
@@ -17,6 +17,7 @@ from ..context import Uniter
 from ..layers.head import Links, classification_loss
 from ..layers.stream import StreamBatch, StreamConfig
 from ..registry import register
+from ..rows import Row
 from ..system import Output
 
 # %% ../../../nbs/lib/systems/baselines/villa.ipynb #98d4f669
@@ -31,7 +32,7 @@ def normalised(gradient: Tensor, owners: Tensor, statements: int) -> Tensor:  # 
     squares = gradient.new_zeros(statements).index_add(0, owners, gradient.square().sum(1))
     return gradient / squares.sqrt().clamp(min=1e-8)[owners, None]
 
-# %% ../../../nbs/lib/systems/baselines/villa.ipynb #40849e6d
+# %% ../../../nbs/lib/systems/baselines/villa.ipynb #9105438e
 _PASSES = 3
 
 
@@ -49,6 +50,7 @@ class VillaConfig(StreamConfig):
 class Villa(Uniter):
     "UNITER, trained against perturbed inputs."
 
+    rows = (Row("table2", "VILLA", {"base": "68.1 ± 0.56", "large": "68.5 ± 0.52"}, place=8, checkpoint="villa"),)
     footprint = 1 + _PASSES
     Config = VillaConfig
 

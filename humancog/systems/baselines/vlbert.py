@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['geometry', 'VLSequences', 'collate_vl', 'VLBertEncoder', 'VLBertConfig', 'VLBert']
 
-# %% ../../../nbs/lib/systems/baselines/vlbert.ipynb #b77986ab
+# %% ../../../nbs/lib/systems/baselines/vlbert.ipynb #f11190a9
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -22,6 +22,7 @@ from ..layers.stream import Stream, StreamConfig
 from ..layers.text import Text
 from ..layers.transformer import Transformer, dropout
 from ..registry import register
+from ..rows import Row
 from ..system import Batch
 
 # %% ../../../nbs/lib/systems/baselines/vlbert.ipynb #8a8fc3c5
@@ -91,7 +92,7 @@ class VLBertEncoder(nn.Module):
         tokens = self.embedding_LayerNorm(tokens + self.position_embeddings(batch.positions))
         return self.encoder.over(tokens, batch.slots, batch.packing, wanted)
 
-# %% ../../../nbs/lib/systems/baselines/vlbert.ipynb #246f9a26
+# %% ../../../nbs/lib/systems/baselines/vlbert.ipynb #64629f75
 class VLBertConfig(StreamConfig):
     "VL-BERT's settings: its released weights have the uncased vocabulary."
 
@@ -102,6 +103,7 @@ class VLBertConfig(StreamConfig):
 class VLBert(Stream):
     "VL-BERT with the paper's head and classification loss."
 
+    rows = (Row("table2", "VL-BERT", {"base": "67.4 ± 0.27", "large": "68.2 ± 0.22"}, place=7, checkpoint="vlbert"),)
     spare_positions = 2  # for the regions and for END; they also pay for the whole image and END in `length`
     Config = VLBertConfig
     release = Release(
