@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #0824bae7
+# %% ../nbs/lib/api.ipynb #9f7a5c9c
 import importlib
 from typing import Any
 
@@ -22,7 +22,7 @@ _MODULES = {
     "predict": "jobs",
     "read_dataset": "data.dataset",
     "read_run": "training.runs",
-    "read_samples": "data.sample",
+    "read_samples": "data.sample_files",
     "reproduce": "reports.reproducing",
     "score": "evaluation.metrics",
     "to_statement": "data.rules.table",

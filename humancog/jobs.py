@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dataset', 'Extraction', 'extract', 'locate', 'train', 'predict', 'Evaluation', 'evaluate']
 
-# %% ../nbs/lib/jobs.ipynb #92f20c41
+# %% ../nbs/lib/jobs.ipynb #04cc9fee
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +21,8 @@ from .core.hardware import this_process
 from .core.settings import chosen, project
 from .data.build import dataset_of
 from .data.dataset import Dataset, is_dataset, read_report
-from .data.sample import Sample, read_samples
+from .data.sample import Sample
+from .data.sample_files import read_samples
 from .evaluation.calibration import fit_temperature
 from .evaluation.inference import logits, predictions, prepare
 from .evaluation.metrics import Score, score_predictions

@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 from humancog.apps.ground_widget import sample_photo
-from humancog.data.sample import read_samples
+from humancog.data.sample_files import read_samples
 from humancog.evaluation.inference import link_accuracy, prepare
 from humancog.evaluation.metrics import score
 from humancog.training.loading import chosen_system

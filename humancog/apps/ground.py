@@ -20,9 +20,10 @@ from .answer import Answer, Person
 from ..core.errors import InputError
 from ..core.files import file_digest
 from ..core.settings import project
+from ..data.boxes import MAX_BOXES, check_box
 from ..data.free_text import parse_free_text
 from ..data.photos import Size, check_fit, fractions, open_photo, photo_size, upright
-from ..data.sample import MAX_BOXES, Box, Sample, check_box
+from ..data.sample import Box, Sample
 from ..evaluation.decoding import decode
 from ..evaluation.inference import logits
 from ..features.detectors import NOTHING

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_with_json', 'command_rows', 'scale_rows', 'memory_rows']
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #fc0ddadb
+# %% ../../nbs/lib/benchmark/commands.ipynb #1c33b157
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from .timing import Row, in_turns, python, seconds
 from ..core.config import FeatureConfig
 from ..core.files import json_lines
 from ..data.build import build
-from ..data.sample import encode_samples
+from ..data.sample_files import encode_samples
 from ..evaluation.predictions import Prediction
 
 # %% ../../nbs/lib/benchmark/commands.ipynb #de1037c3

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['T', 'MAX_LINE', 'user_path', 'check_replaceable', 'output_path', 'writing', 'sweep', 'staged', 'write_bytes',
-           'write_json', 'json_lines', 'reading', 'read_json', 'read_lines', 'digest', 'file_digest']
+           'write_json', 'json_lines', 'reading', 'read_json', 'read_lines', 'read_records', 'digest', 'file_digest']
 
-# %% ../../nbs/lib/core/files.ipynb #705cf752
+# %% ../../nbs/lib/core/files.ipynb #6792a4d5
 import errno
 import hashlib
 import os
@@ -15,6 +15,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ from .errors import InputError
 # %% ../../nbs/lib/core/files.ipynb #888bd7d1
 def user_path(path: str | Path) -> Path:
     "A path as a user gives it, in which `~` is their home folder."
-    return Path(os.path.expanduser(path))
+    return Path(os.path.expanduser(path))  # noqa: PTH111, as Path.expanduser fails on a name like ~draft
 
 # %% ../../nbs/lib/core/files.ipynb #71b8f87f
 def check_replaceable(path: Path) -> None:
@@ -131,16 +132,17 @@ def json_lines(values: Iterable[object]) -> bytes:
     "Encode one JSON value on each line."
     return msgspec.json.Encoder().encode_lines(values)
 
-# %% ../../nbs/lib/core/files.ipynb #2f8ac574
+# %% ../../nbs/lib/core/files.ipynb #0f1a50f0
 T = TypeVar("T")
 MAX_LINE = 1 << 20  # characters; VCR's longest lines have a few thousand
+_SEE_FORMAT = "Write it in the format that docs/data.md describes."
 
 
 def _decode(text: str, decoder: "msgspec.json.Decoder[T]", origin: str) -> T:
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as e:
-        raise InputError(f"{origin}: {e}. Write it in the format that docs/data.md describes.") from None
+        raise InputError(f"{origin}: {e}. {_SEE_FORMAT}") from None
     except (msgspec.DecodeError, RecursionError) as e:
         raise InputError(
             f"{origin}: not a whole JSON value ({e}). If the file was cut short, copy it again. "
@@ -176,6 +178,21 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
                 raise InputError(f"{origin}: over {MAX_LINE:,} characters. Put each record on a line of its own.")
             if line.strip():
                 yield origin, _decode(line, decoder, origin)
+
+# %% ../../nbs/lib/core/files.ipynb #3ab79a90
+@cache
+def _plain_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def read_records(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
+    "Yield each record of a JSON Lines file after its origin, whatever the letter case of its keys."
+    for origin, record in read_lines(path, dict[str, Any]):
+        plain = {_plain_key(key): value for key, value in record.items()} | record  # an exact key wins
+        try:
+            yield origin, msgspec.convert(plain, kind, strict=False)
+        except msgspec.ValidationError as e:
+            raise InputError(f"{origin}: {e}. {_SEE_FORMAT}") from None
 
 # %% ../../nbs/lib/core/files.ipynb #7a2ca43c
 def digest(*parts: object) -> str:

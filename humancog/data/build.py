@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_source', 'build', 'open_data', 'dataset_of', 'small_demo']
 
-# %% ../../nbs/lib/data/build.ipynb #5f6d9068
+# %% ../../nbs/lib/data/build.ipynb #0342524a
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,8 @@ from ..core.files import digest, staged
 from ..core.settings import project
 from .dataset import Dataset, Report, is_dataset, read_dataset, statistics
 from .demo import MARKER, write_demo
-from .sample import Sample, check_unique
+from .sample import Sample
+from .sample_files import check_unique
 from .sources.flickr import read_flickr
 from .sources.released import read_released, split_files, with_types
 from .sources.vcr import read_vcr

@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'SPLITS', 'TITLES', 'Statistics', 'statistics', 'Report', 'is_dataset', 'Dataset', 'read_report',
            'read_dataset']
 
-# %% ../../nbs/lib/data/dataset.ipynb #cb1e0a65
+# %% ../../nbs/lib/data/dataset.ipynb #5b8d04d5
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +17,8 @@ import msgspec
 
 from ..core.errors import InputError
 from ..core.files import digest, read_json, write_bytes, write_json
-from .sample import Sample, encode_samples, read_samples
+from .sample import Sample
+from .sample_files import built_report, encode_samples, read_samples
 
 # %% ../../nbs/lib/data/dataset.ipynb #2202ee07
 class Statistics(msgspec.Struct):
@@ -67,16 +68,13 @@ class Report(msgspec.Struct):
     statistics: Statistics
     format: int = FORMAT
 
-# %% ../../nbs/lib/data/dataset.ipynb #fe61df7b
+# %% ../../nbs/lib/data/dataset.ipynb #bf9f6bc5
 _BUILDING = ".building"
 
 
 def is_dataset(folder: Path) -> bool:
     "Whether `folder` holds a data set, whole or half written."
-    try:
-        return (folder / _BUILDING).exists() or "split_by" in read_json(folder / "report.json", dict)
-    except InputError:  # no report, or not one of ours
-        return False
+    return (folder / _BUILDING).exists() or bool(built_report(folder))
 
 
 @dataclass(frozen=True)

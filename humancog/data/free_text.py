@@ -9,7 +9,8 @@ __all__ = ['parse_free_text']
 import re
 
 from ..core.errors import InputError
-from .sample import Word, parse_statement
+from .links import parse_statement
+from .sample import Word
 
 # %% ../../nbs/lib/data/free_text.ipynb #29247066
 _NAME = re.compile(r"[\[<]?(?<![a-z0-9])person[ _]?([xyz]|\d{1,9})(?![a-z0-9-])[\]>]?", re.IGNORECASE)

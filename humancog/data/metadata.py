@@ -12,8 +12,9 @@ import msgspec
 
 from ..core.errors import InputError
 from ..core.files import read_json
+from .boxes import check_box
 from .photos import inside
-from .sample import Box, check_box
+from .sample import Box
 
 # %% ../../nbs/lib/data/metadata.ipynb #37a311df
 class Metadata(msgspec.Struct):

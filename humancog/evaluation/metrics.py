@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Marked', 'Accuracy', 'hits', 'by_photo', 'summarise', 'accuracy', 'Score', 'score_predictions', 'score']
 
-# %% ../../nbs/lib/evaluation/metrics.ipynb #d2782378
+# %% ../../nbs/lib/evaluation/metrics.ipynb #00d925f4
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +14,8 @@ import msgspec
 import numpy as np
 
 from ..core.errors import InputError
-from ..data.sample import Sample, big_to_small, read_samples
+from ..data.sample import Sample, big_to_small, marks
+from ..data.sample_files import read_samples
 from .confidence import Reliability, reliability
 from .intervals import accuracy_interval
 from .predictions import Prediction, read_predictions
@@ -39,7 +40,7 @@ def hits(sample: Sample, prediction: Prediction, expected: bool = False) -> list
     "Mark each link. For a system that draws its boxes at random, the `expected` mark is the true box's probability."
     if expected and prediction.probs:
         return [row[true] / sum(row) for true, row in zip(sample.links, prediction.probs)]
-    return sample.marks(prediction.boxes)
+    return marks(sample, prediction.boxes)
 
 # %% ../../nbs/lib/evaluation/metrics.ipynb #11ae4fba
 Marked = Sequence[tuple[Sample, Sequence[float]]]  # each sample with a mark for those of its links that count
@@ -48,9 +49,9 @@ Marked = Sequence[tuple[Sample, Sequence[float]]]  # each sample with a mark for
 def by_photo(marked: Marked) -> tuple[np.ndarray, np.ndarray]:  # (photos,) twice
     "Each photo's sum of marks, and its number of links."
     sums, links = defaultdict[str, float](float), Counter[str]()
-    for sample, marks in marked:
-        sums[sample.img_fn] += sum(marks)
-        links[sample.img_fn] += len(marks)
+    for sample, own in marked:
+        sums[sample.img_fn] += sum(own)
+        links[sample.img_fn] += len(own)
     return np.array(list(sums.values())), np.array(list(links.values()))
 
 # %% ../../nbs/lib/evaluation/metrics.ipynb #5ac730c9
@@ -60,10 +61,10 @@ def summarise(marked: Marked) -> Accuracy:
     low, high = accuracy_interval(right, links)
     count = int(links.sum())
     return Accuracy(
-        accuracy=sum(sum(marks) for _, marks in marked) / count,
+        accuracy=sum(sum(own) for _, own in marked) / count,
         low=low,
         high=high,
-        chance=sum(len(marks) / len(sample.boxes) for sample, marks in marked) / count,
+        chance=sum(len(own) / len(sample.boxes) for sample, own in marked) / count,
         links=count,
         statements=len(marked),
         images=len(links),
@@ -84,16 +85,16 @@ _BREAKDOWNS: dict[str, Callable[[Sample], str | int]] = {
 
 def _breakdown(marked: Marked, group_of: Callable[[Sample], str | int]) -> dict[str, Accuracy]:
     groups = defaultdict(list)
-    for sample, marks in marked:
-        groups[group_of(sample)].append((sample, marks))
+    for sample, own in marked:
+        groups[group_of(sample)].append((sample, own))
     return {str(group): summarise(groups[group]) for group in sorted(groups)}
 
 # %% ../../nbs/lib/evaluation/metrics.ipynb #c79c439c
 def _where_size_fails(marked: Marked) -> Accuracy | None:
     kept = []
-    for sample, marks in marked:
+    for sample, own in marked:
         guess = dict(zip(sample.persons, big_to_small(sample.boxes)))
-        if hard := [mark for true, mark in zip(sample.links, marks) if guess[true] != true]:
+        if hard := [mark for true, mark in zip(sample.links, own) if guess[true] != true]:
             kept.append((sample, hard))
     return summarise(kept) if kept else None
 
@@ -139,7 +140,7 @@ def score_predictions(samples: Sequence[Sample], predictions: Sequence[Predictio
         overall=summarise(marked),
         by={name: _breakdown(marked, group_of) for name, group_of in _BREAKDOWNS.items()},
         hard=_where_size_fails(marked),
-        reliability=reliability(predictions, [mark for _, marks in marked for mark in marks]),
+        reliability=reliability(predictions, [mark for _, own in marked for mark in own]),
         seen=dict(Counter(seen.values())),
     )
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Prediction', 'read_predictions', 'predictions_path']
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #f2a8210c
+# %% ../../nbs/lib/evaluation/predictions.ipynb #1d24f36e
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from ..core.errors import InputError
-from ..core.files import output_path, read_lines, user_path
+from ..core.files import output_path, read_records, user_path
 from ..data.sample import Sample
 
 # %% ../../nbs/lib/evaluation/predictions.ipynb #37bdcf1d
@@ -62,11 +62,11 @@ def _check_prediction(prediction: Prediction, sample: Sample, origin: str) -> No
     if prediction.probs:
         _check_probs(prediction.probs, links, count, origin)
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #a2d85b92
+# %% ../../nbs/lib/evaluation/predictions.ipynb #aad2f8e0
 def read_predictions(path: str | Path, samples: Sequence[Sample]) -> list[Prediction]:
     "Read the prediction for each of `samples`, in their order."
     by_id, found = {sample.annot_id: sample for sample in samples}, {}
-    for origin, prediction in read_lines(user_path(path), Prediction):
+    for origin, prediction in read_records(user_path(path), Prediction):
         name = str(prediction.annot_id)
         if name not in by_id:
             raise InputError(f"{origin}: no sample has the annot_id {name!r}. Score against the predicted file.")
@@ -80,10 +80,10 @@ def read_predictions(path: str | Path, samples: Sequence[Sample]) -> list[Predic
         )
     return [found[sample.annot_id] for sample in samples]
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #b7f501be
+# %% ../../nbs/lib/evaluation/predictions.ipynb #79992456
 def _holds_predictions(path: Path) -> bool:
     try:
-        return bool(list(read_lines(path, Prediction)))
+        return bool(list(read_records(path, Prediction)))
     except InputError:
         return False
 

@@ -17,8 +17,9 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.files import reading
+from ..boxes import check_box
 from ..photos import overlaps
-from ..sample import Box, Sample, Word, check_box
+from ..sample import Box, Sample, Word
 from ..statements import Dropped, drop_reason
 
 # %% ../../../nbs/lib/data/sources/flickr.ipynb #69332296

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['split_files', 'read_released', 'with_types']
 
-# %% ../../../nbs/lib/data/sources/released.ipynb #9f2a1d99
+# %% ../../../nbs/lib/data/sources/released.ipynb #04a66142
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,8 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import read_lines, reading
 from ..dataset import SPLITS
-from ..sample import Sample, read_samples
+from ..sample import Sample
+from ..sample_files import read_samples
 from .vcr import Record, render
 
 # %% ../../../nbs/lib/data/sources/released.ipynb #725931e4

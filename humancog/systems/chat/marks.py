@@ -21,9 +21,10 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, tensor
 
 from ...core.errors import InputError
+from ...data.boxes import MAX_BOXES
 from ...data.drawing import colour
 from ...data.photos import Size, overlaps
-from ...data.sample import MAX_BOXES, Word, sentence
+from ...data.sample import Word, sentence
 from ...features.examples import Example
 from ...features.pretrained import load
 from ..layers.text import NAMES, check_persons
