@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['grounding_rows', 'explore_rows']
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #f930c8db
+# %% ../../nbs/lib/benchmark/apps.ipynb #37ab6449
 import json
 import os
 import time
@@ -24,12 +24,12 @@ from PIL import Image
 import humancog
 from ..apps.cases import Cases, gather
 from .generated import fill_store, stored_only, write_vcr
-from .timing import Row, python, seconds
+from .timing import Measurement, python, seconds
 from ..core.config import FeatureConfig
 from ..data.build import read_source
 from ..features.pretrained import load, load_model
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #f5d666f6
+# %% ../../nbs/lib/benchmark/apps.ipynb #77a1ce42
 _DOING = ["is about to leave", "has just heard some good news", "works in a hospital", "wants to take a picture of it"]
 
 
@@ -53,10 +53,10 @@ def _plain_ground() -> Any:
     return ground
 
 
-def grounding_rows(folder: Path, quick: bool) -> Iterator[Row]:
+def grounding_rows(folder: Path, quick: bool) -> Iterator[Measurement]:
     "Medians over photos of 2,048×512 pixels, with the models loaded."
     if not (find_spec("ipywidgets") and find_spec("skimage")):
-        yield Row("`ground`", "", "", "not measured: it needs the `notebooks` extra", "at most 3 s")
+        yield Measurement("`ground`", "", "", "not measured: it needs the `notebooks` extra", "at most 3 s")
         return
     from humancog.apps.ground_widget import sample_photo
 
@@ -76,11 +76,11 @@ def grounding_rows(folder: Path, quick: bool) -> Iterator[Row]:
     people = len(humancog.ground(path, "waits").people)
     names = f"a first statement, {people} people", "a further statement", "a further statement with two persons"
     for name, wait, target in zip(names, ours, (3, 0.3, 0.3)):
-        yield Row(
+        yield Measurement(
             f"`ground`, {name}", f"{theirs:.2f} s", f"{wait:.2f} s", f"{theirs / wait:.1f}×", f"at most {target} s"
         )
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #7b400ea1
+# %% ../../nbs/lib/benchmark/apps.ipynb #822aecb4
 _OURS = """
 import json, sys, time, humancog
 with humancog.explore(sys.argv[2:], **json.loads(sys.argv[1])) as app:
@@ -114,12 +114,12 @@ def _plain_load(cases: Cases) -> None:
     dataset.delete()
 
 
-def explore_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
+def explore_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The time until the App is there."
     count = 20 if quick else 4900
     work, target = f"`explore`, {count:,} test statements and two runs", "under 30 s"
     if not find_spec("fiftyone"):
-        yield Row(work, "", "", "not measured: needs FiftyOne", target)
+        yield Measurement(work, "", "", "not measured: needs FiftyOne", target)
         return
     from humancog.apps.fiftyone.servers import database
 
@@ -141,4 +141,4 @@ def explore_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
         cases = gather(runs, "test", **stored)
         with database():
             plain = 10 * seconds(lambda: _plain_load(replace(cases, all=cases.all[::10])))
-    yield Row(work, f"{plain:.0f} s", f"{ours:.1f} s", f"{plain / ours:.1f}× as fast", target)
+    yield Measurement(work, f"{plain:.0f} s", f"{ours:.1f} s", f"{plain / ours:.1f}× as fast", target)

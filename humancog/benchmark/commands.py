@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_with_json', 'command_rows', 'scale_rows', 'memory_rows']
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #1c33b157
+# %% ../../nbs/lib/benchmark/commands.ipynb #eb353dc6
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -18,14 +18,14 @@ from uuid import uuid4
 
 import humancog
 from .generated import fill_store, random_bert, stored_only, write_vcr
-from .timing import Row, in_turns, python, seconds
+from .timing import Measurement, in_turns, python, seconds
 from ..core.config import FeatureConfig
 from ..core.files import json_lines
 from ..data.build import build
 from ..data.sample_files import encode_samples
 from ..evaluation.predictions import Prediction
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #de1037c3
+# %% ../../nbs/lib/benchmark/commands.ipynb #c72f6df0
 _JSON_ALONE = """
 import json
 names = [json.loads(line)["metadata_fn"] for line in open("train.jsonl")]
@@ -46,13 +46,13 @@ def _to_score(folder: Path, frames: int) -> tuple[Path, Path]:
     return folder / "predictions.jsonl", folder / "gold.jsonl"
 
 
-def command_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
+def command_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "`humancog build` beside json, and the commands that should start at once."
     frames, rounds = (50, 1) if quick else (10_000, 3)
     src, command = write_vcr(folder / "large", frames), partial(python, "-m", "humancog", cwd=folder)
     plain, ours = in_turns(lambda: read_with_json(src), lambda: command("build", src, "--out", "built"), rounds=rounds)
     times = [f"{time / rounds:.1f} s" for time in (plain, ours)]
-    yield Row(
+    yield Measurement(
         f"`humancog build`, {2 * frames:,} records",
         times[0],
         times[1],
@@ -66,9 +66,9 @@ def command_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
         "`humancog --help`": partial(command, "--help"),
         f"`humancog score`, {statements:,} statements": partial(command, "score", *files),
     }.items():
-        yield Row(name, "", "", f"{median(seconds(work) for _ in range(rounds)):.2f} s", "under 1 s")
+        yield Measurement(name, "", "", f"{median(seconds(work) for _ in range(rounds)):.2f} s", "under 1 s")
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #17edb96b
+# %% ../../nbs/lib/benchmark/commands.ipynb #348410ae
 _NOTEBOOKS = Path(humancog.__file__).parents[1] / "nbs"  # in a checkout
 
 
@@ -105,7 +105,7 @@ def _through_notebook(job: str, paths: list[Path], settings: dict[str, Any], fol
     python("-m", "papermill", _NOTEBOOKS / f"{job}.ipynb", "out.ipynb", *flags, cwd=folder)
 
 
-def scale_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
+def scale_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "Each job's time on a usual input and on ten times as much."
     times: dict[tuple[str, str], list[tuple[str, float]]] = {}
     for scale in 1, 2 if quick else 10:
@@ -122,11 +122,11 @@ def scale_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
                 times.setdefault((job, way), []).append((size, seconds(work)))
     for (job, way), sizes in times.items():
         cells = [f"{time:.2f} s for {size}" for size, time in sizes]
-        yield Row(
+        yield Measurement(
             f"`{job}`, {way}", cells[0], cells[-1], f"{sizes[-1][1] / sizes[0][1]:.1f}× as long", "at most about 10×"
         )
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #7c99b61d
+# %% ../../nbs/lib/benchmark/commands.ipynb #f16de900
 _WATCHED = """
 import json, sys, threading, time, humancog
 peak = 0
@@ -140,10 +140,10 @@ print(peak)
 """
 
 
-def memory_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
+def memory_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The peak private memory of `train` with 67,000 photos and 134,000 statements. Takes 8 GB of disk."
     if sys.platform != "linux":
-        yield Row("Memory of `train`", "", "", "not measured: needs Linux", "under 4 GB")
+        yield Measurement("Memory of `train`", "", "", "not measured: needs Linux", "under 4 GB")
         return
     data = build(write_vcr(folder / "vcr", 20 if quick else 67_000, outlines=False), folder / "set")
     settings = stored_only(folder)
@@ -159,4 +159,4 @@ def memory_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
     peak = int(python("-c", _WATCHED, json.dumps(settings), cwd=folder).split()[-1]) * 1024
     store = sum(path.stat().st_size for path in folder.glob("store/*/*"))
     work = f"Private memory of `train`, {data.report.kept:,} statements, {store / 1e9:.1f} GB of features"
-    yield Row(work, "", "", f"{peak / 1e9:.2f} GB", "under 4 GB")
+    yield Measurement(work, "", "", f"{peak / 1e9:.2f} GB", "under 4 GB")

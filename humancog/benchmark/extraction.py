@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PlainExtractor', 'agreement', 'some_tasks', 'compare', 'extraction_rows']
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #ae896e06
+# %% ../../nbs/lib/benchmark/extraction.ipynb #8b595f80
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 from .generated import random_vision, write_vcr
-from .timing import Row, in_turns
+from .timing import Measurement, in_turns
 from ..core.config import FeatureConfig
 from ..core.hardware import this_process
 from ..data.build import read_source
@@ -64,7 +64,7 @@ def agreement(plain: dict[str, Regions], ours: dict[str, Regions]) -> tuple[floa
         cosines.append(torch.cosine_similarity(torch.tensor(a).float(), torch.tensor(b).float()))
     return torch.cat(cosines).mean().item(), int(found), int(confident)
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #e5959711
+# %% ../../nbs/lib/benchmark/extraction.ipynb #f08c9990
 def some_tasks(data: Dataset, cfg: FeatureConfig, count: int) -> list[Task]:
     "All that `count` photos need, spread evenly over `data`."
     samples = sorted({sample.img_fn: sample for sample in data.samples}.values(), key=lambda sample: sample.img_fn)
@@ -89,7 +89,7 @@ def compare(cfg: FeatureConfig, tasks: Sequence[Task], warm: int) -> tuple[list[
     return [time / len(tasks) for time in times], agreement(*made)
 
 
-def extraction_rows(folder: Path, real: Dataset | None = None, quick: bool = False) -> Iterator[Row]:
+def extraction_rows(folder: Path, real: Dataset | None = None, quick: bool = False) -> Iterator[Measurement]:
     "On generated 1920×1080 frames with random weights, or on the photos of `real` with the pretrained models."
     on_gpu = this_process().device.type == "cuda"
     count, warm = (1, 0) if quick else (512, 192) if on_gpu else (40, 2)
@@ -98,11 +98,11 @@ def extraction_rows(folder: Path, real: Dataset | None = None, quick: bool = Fal
     (plain, ours), (cosine, found, confident) = compare(cfg, tasks, warm)
     times = [f"{1000 * time:,.0f} ms a photo" for time in (plain, ours)]
     if not on_gpu:
-        yield Row("Extraction, GPU", "", "", "not measured: no GPU", "5×")
+        yield Measurement("Extraction, GPU", "", "", "not measured: no GPU", "5×")
     work = f"Extraction, {'GPU' if on_gpu else 'CPU'}, {len(tasks)} {'real' if real else 'generated'} photos"
-    yield Row(work, times[0], times[1], f"{plain / ours:.2f}×", "5×" if on_gpu else "2×")
+    yield Measurement(work, times[0], times[1], f"{plain / ours:.2f}×", "5×" if on_gpu else "2×")
     if real:  # random weights have no confident detection, and features that agree whatever the input
-        yield Row("Its features", "", "", f"mean cosine {cosine:.4f}", "0.99")
-        yield Row(
+        yield Measurement("Its features", "", "", f"mean cosine {cosine:.4f}", "0.99")
+        yield Measurement(
             "Its confident detections", f"{confident}", f"{found} found", f"{found / max(confident, 1):.1%}", "95%"
         )

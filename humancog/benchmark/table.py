@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Benchmark', 'benchmark']
 
-# %% ../../nbs/lib/benchmark/table.ipynb #c460e417
+# %% ../../nbs/lib/benchmark/table.ipynb #a8e031b4
 import os
 import platform
 import sys
@@ -18,24 +18,24 @@ from tempfile import TemporaryDirectory
 import torch
 from tabulate import tabulate
 
+import humancog
 from .apps import explore_rows, grounding_rows
 from .commands import command_rows, memory_rows, scale_rows
 from .extraction import extraction_rows
-from .timing import Row
+from .timing import Measurement
 from .training import training_rows
 from ..core.config import Config
 from ..core.declaring import names_in
 from ..core.errors import InputError, suggest
-from ..jobs import dataset
 from ..training.runs import hardware
 
-# %% ../../nbs/lib/benchmark/table.ipynb #2770ebee
+# %% ../../nbs/lib/benchmark/table.ipynb #ae8e8cb4
 @dataclass(frozen=True)
 class Benchmark:
     "The rows of each part that was run, and the machine that they were measured on."
 
     machine: str
-    parts: dict[str, list[Row]]
+    parts: dict[str, list[Measurement]]
 
     def __repr__(self) -> str:
         speeds = [row for name, rows in self.parts.items() if name != "scale" for row in rows]
@@ -55,7 +55,7 @@ def benchmark(
     quick: bool = False,  # tiny inputs: shows that it runs, and measures nothing of worth
 ) -> Benchmark:
     "Measure each line beside its baseline, in one run."
-    parts: dict[str, Callable[[Path, bool], Iterator[Row]]] = {
+    parts: dict[str, Callable[[Path, bool], Iterator[Measurement]]] = {
         "training": training_rows,
         "extraction": lambda folder, quick: extraction_rows(folder, real, quick),
         "commands": command_rows,
@@ -67,7 +67,7 @@ def benchmark(
     names = names_in(only or parts)
     if unknown := [name for name in names if name not in parts]:
         raise InputError(f"The benchmark has no part {unknown[0]!r}. {suggest(unknown[0], parts)}")
-    real, rows = dataset(data=data) if data else None, {}
+    real, rows = humancog.dataset(data=data) if data else None, {}
     for name in names:
         print(f"Measuring {name}", file=sys.stderr)
         with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(sys.stderr):  # away from any settings.ini

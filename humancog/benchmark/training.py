@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_system', 'plain_steps', 'our_steps', 'generated_examples', 'tokens_a_second', 'training_rows']
 
-# %% ../../nbs/lib/benchmark/training.ipynb #5a86c1d7
+# %% ../../nbs/lib/benchmark/training.ipynb #5255b35d
 import random
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from .generated import fill_store, random_bert, stored_only, write_vcr
-from .timing import Row, in_turns
+from .timing import Measurement, in_turns
 from ..core.config import Config
 from ..core.hardware import autocast, choose_precision, this_process
 from ..data.build import read_source
@@ -85,7 +85,7 @@ def our_steps(cfg: Config, examples: Sequence[Example]) -> Iterator[int]:
         trainer.step(step, number)
         yield step.tokens
 
-# %% ../../nbs/lib/benchmark/training.ipynb #e68ee94d
+# %% ../../nbs/lib/benchmark/training.ipynb #7c933e5d
 _PEAKS = {"H100 PCIe": 756e12, "H100 NVL": 835e12, "H100": 989e12, "H200": 989e12, "A100": 312e12}  # dense bf16
 _LARGE_FLOPS = 6 * 24 * 12 * 1024**2  # for a token, forward and backward, in the layers' matrices
 
@@ -114,7 +114,7 @@ def tokens_a_second(cfg: Config, examples: list[Example], warm: int, steps: int,
     return [count / time for count, time in zip(counts, times)]
 
 
-def training_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
+def training_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "`large` on a GPU, or `small` on a CPU. `quick` only shows that it runs."
     device, gpu_target = this_process().device, "2.5×, and 200,000 on an H100"
     on_gpu, less = device.type == "cuda", {"batch_tokens": 800} if quick else {}
@@ -125,9 +125,11 @@ def training_rows(folder: Path, quick: bool = False) -> Iterator[Row]:
     if on_gpu:
         peak = next((peak for name, peak in _PEAKS.items() if name in torch.cuda.get_device_name(device)), None)
         share = f"{ours * _LARGE_FLOPS / peak:.0%} of the peak" if peak else f"{ours * _LARGE_FLOPS / 1e12:.0f} TFLOP/s"
-        yield Row("Training `large`, GPU", *rates, f"{ratio}; {share}; {64e6 / ours / 60:.1f} min a run", gpu_target)
+        yield Measurement(
+            "Training `large`, GPU", *rates, f"{ratio}; {share}; {64e6 / ours / 60:.1f} min a run", gpu_target
+        )
     else:
-        yield Row("Training `large`, GPU", "", "", "not measured: no GPU", gpu_target)
-        yield Row(
+        yield Measurement("Training `large`, GPU", "", "", "not measured: no GPU", gpu_target)
+        yield Measurement(
             "Training `small`, CPU", *rates, ratio, "1.5×" if choose_precision("auto", device) == "fp32" else "2×"
         )

@@ -14,7 +14,7 @@ from ..data.dataset import Dataset, Report
 from ..data.drawing import COLOURS
 from .figures import styled
 
-# %% ../../nbs/lib/reports/building.ipynb #57583bca
+# %% ../../nbs/lib/reports/building.ipynb #4036638c
 _PAPER_FUNNEL = {"read": 239_000, "matched": 223_000, "kept": 134_000, "train": 120_000, "val": 7_000, "test": 7_000}
 
 
@@ -27,13 +27,13 @@ def funnel(report: Report) -> pd.DataFrame:
     rows = {name: [f"{n:,}", f"{n / report.read:.1%}", *paper.get(name, ["", ""])] for name, n in counts.items()}
     return pd.DataFrame.from_dict(rows, "index", columns=["records", "share", "paper", "paper's share"])
 
-
+# %% ../../nbs/lib/reports/building.ipynb #41cda55a
 def rule_shares(report: Report) -> pd.DataFrame:
     "How many of the matched records each rule made."
     rows = {rule: [count, f"{count / report.matched:.1%}"] for rule, count in report.rules.items()}
     return pd.DataFrame.from_dict(rows, "index", columns=["records", "share"])
 
-
+# %% ../../nbs/lib/reports/building.ipynb #64936946
 def table_1(data: Dataset) -> pd.DataFrame:
     "The data set's figures for Table 1, beside HumanCog's."
     s = data.report.statistics
@@ -43,7 +43,7 @@ def table_1(data: Dataset) -> pd.DataFrame:
     columns = ["statements", "images", "links", "words a statement", "people an image", "links a statement"]
     return pd.DataFrame(rows, columns)
 
-# %% ../../nbs/lib/reports/building.ipynb #8171cab6
+# %% ../../nbs/lib/reports/building.ipynb #2c27be8d
 _PAPER_TYPES = {"causal": 0.43, "activity": 0.36}
 
 
@@ -57,7 +57,7 @@ def type_shares(data: Dataset) -> Figure:
                 axis.barh(row, count / data.report.kept, 0.5, left, color=colour)
                 left += count / data.report.kept
             parts = ", ".join(f"{part or 'other'} {count / data.report.kept:.0%}" for part, count in subtypes.items())
-            axis.text(0.99, row, parts * any(subtypes), ha="right", va="center", fontsize="small")
+            axis.text(0.99, row, parts if any(subtypes) else "", ha="right", va="center", fontsize="small")
             if paper:
                 (mark,) = axis.plot(paper, row, "D", color="black", markeredgecolor="white")
                 axis.text(paper + 0.012, row, f"{paper:.0%}", va="center", fontsize="small")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Picture', 'styled', 'saved', 'training_curves', 'breakdowns', 'coverage_curves']
 
-# %% ../../nbs/lib/reports/figures.ipynb #349953db
+# %% ../../nbs/lib/reports/figures.ipynb #3b85424c
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
@@ -21,9 +22,9 @@ from PIL import Image
 from ..core.files import staged
 from ..core.settings import project_path
 from ..data.drawing import COLOURS, colour
-from ..evaluation.metrics import Score
+from ..evaluation.metrics import Accuracy, Score
 
-# %% ../../nbs/lib/reports/figures.ipynb #1fa71027
+# %% ../../nbs/lib/reports/figures.ipynb #dbaea03c
 @contextmanager
 def styled(title: str, columns: int, size: tuple[float, float], **options: Any) -> Iterator[tuple[Figure, Any]]:
     "A figure and its row of axes. Text is shown as it is, with no `$…$` read as mathematics."
@@ -38,7 +39,7 @@ def _marker(number: int) -> str:
     "Runs differ in shape as well as in colour."
     return "osD^v"[number % 5]
 
-
+# %% ../../nbs/lib/reports/figures.ipynb #dca73052
 Picture = TypeVar("Picture", Figure, Image.Image)
 
 
@@ -52,7 +53,7 @@ def saved(picture: Picture, name: str) -> Picture:
                 picture.save(draft, kind, quality=95)
     return picture
 
-
+# %% ../../nbs/lib/reports/figures.ipynb #e3a9aa3c
 def training_curves(history: Sequence[Mapping[str, float]], chance: float, data_title: str) -> Figure:
     "Each term of the loss, step by step and smoothed, and the validation accuracy beside chance."
     steps = pd.DataFrame(history).set_index("step")
@@ -69,32 +70,39 @@ def training_curves(history: Sequence[Mapping[str, float]], chance: float, data_
         axes[-1].legend(loc="lower right")
     return figure
 
-# %% ../../nbs/lib/reports/figures.ipynb #cf089824
+# %% ../../nbs/lib/reports/figures.ipynb #6e2a4725
+def _labelled(scores: Mapping[str, Score]) -> dict[str, Score]:
+    "Add to the name of each run why its figure is not fair, if it is not."
+    return {f"{name} ({score.unfair})" if score.unfair else name: score for name, score in scores.items()}
+
+# %% ../../nbs/lib/reports/figures.ipynb #2614f5c7
+def _dots(axis: Axes, accuracies: Sequence[Accuracy], number: int, runs: int) -> None:
+    "Draw the accuracies of one run with their intervals, a little apart from those of the other runs."
+    rows = np.arange(len(accuracies)) + 0.7 * ((number + 0.5) / runs - 0.5)
+    axis.hlines(rows, [a.low for a in accuracies], [a.high for a in accuracies], colour(number))
+    axis.plot([a.accuracy for a in accuracies], rows, _marker(number), color=colour(number), clip_on=False, zorder=3)
+
+# %% ../../nbs/lib/reports/figures.ipynb #dfa67f21
 def breakdowns(scores: Score | Mapping[str, Score], title: str) -> Figure:
     "Accuracy with its 95% interval and chance, by type, people and links, for one run or several side by side."
-    scores = {"accuracy": scores} if isinstance(scores, Score) else scores
+    scores = _labelled({"accuracy": scores} if isinstance(scores, Score) else scores)
     first = next(iter(scores.values()))
     height = 1.6 + (0.2 + 0.12 * len(scores)) * max(map(len, first.by.values()))
     with styled(title, len(first.by), (10.5, height), sharex=True) as (figure, axes):
         for axis, (name, groups) in zip(axes, first.by.items()):
             for number, score in enumerate(scores.values()):
-                rows = np.arange(len(groups)) + 0.7 * ((number + 0.5) / len(scores) - 0.5)
-                each = [score.by[name][group] for group in groups]
-                axis.hlines(rows, [a.low for a in each], [a.high for a in each], colour(number))
-                axis.plot(
-                    [a.accuracy for a in each], rows, _marker(number), color=colour(number), clip_on=False, zorder=3
-                )
+                _dots(axis, [score.by[name][group] for group in groups], number, len(scores))
             axis.plot([a.chance for a in groups.values()], range(len(groups)), "x", color="grey")
             axis.set_yticks(range(len(groups)), [f"{group} (n = {a.links:,})" for group, a in groups.items()])
             axis.set(title=f"By {name}", xlim=(0, 1), ylim=(len(groups) - 0.5, -0.5))
             axis.xaxis.set_major_formatter(PercentFormatter(1))
-        figure.legend(axes[0].lines, [*scores, "chance"], loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(axes[0].lines, [*scores, "chance"], loc="outside lower center", ncols=2, frameon=False)
     return figure
 
-
+# %% ../../nbs/lib/reports/figures.ipynb #53e3fe76
 def coverage_curves(scores: Mapping[str, Score], title: str) -> Figure:
     "Accuracy on the links that each run is surest of."
-    curves = {name: score.trust.coverage for name, score in scores.items() if score.trust}
+    curves = {name: score.reliability.coverage for name, score in _labelled(scores).items() if score.reliability}
     with styled(title, 1, (7.5, 3.2 + 0.2 * len(curves))) as (figure, (axis,)):
         for number, curve in enumerate(curves.values()):
             axis.plot(list(curve), list(curve.values()), marker=_marker(number), color=colour(number), clip_on=False)

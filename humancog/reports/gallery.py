@@ -20,7 +20,7 @@ from ..data.sample import Sample
 from ..evaluation.predictions import Prediction
 from ..features.regions import Scene
 
-# %% ../../nbs/lib/reports/gallery.ipynb #39d224c2
+# %% ../../nbs/lib/reports/gallery.ipynb #3a1493ff
 def _photo(sample: Sample, images: Path) -> Image.Image:
     return open_photo(inside(images, sample.img_fn, sample.origin), sample.origin)
 
@@ -30,24 +30,24 @@ def _one_for_each_photo(samples: Sequence[Sample]) -> list[int]:
     places = list({sample.img_fn: place for place, sample in enumerate(samples)}.values())
     return random.Random(0).sample(places, len(places))
 
-
+# %% ../../nbs/lib/reports/gallery.ipynb #74ad2145
 def right_and_wrong(samples: Sequence[Sample], predictions: Sequence[Prediction], count: int) -> list[int]:
-    "The places of `count` predictions, right and wrong in turn while there are both."
+    "Pick the places of `count` predictions, right and wrong in turn while there are both."
     right, wrong = list[int](), list[int]()
     for place in random.Random(0).sample(range(len(samples)), len(samples)):
         (right if predictions[place].boxes == samples[place].links else wrong).append(place)
     return [place for pair in zip_longest(right, wrong) for place in pair if place is not None][:count]
 
-
+# %% ../../nbs/lib/reports/gallery.ipynb #7162ef20
 def show_predictions(data: Dataset, split: str, predictions: Sequence[Prediction], count: int = 4) -> Image.Image:
-    "Right predictions on the left and wrong ones on the right, as far as there are any."
+    "Draw right predictions on the left and wrong ones on the right, as far as there are any."
     samples = data.splits[split]
     places = right_and_wrong(samples, predictions, count)
     return sheet([show(samples[i], _photo(samples[i], data.images), predictions[i].boxes) for i in places])
 
-
+# %% ../../nbs/lib/reports/gallery.ipynb #d8a6ba08
 def show_scenes(samples: Sequence[Sample], scenes: Sequence[Scene], count: int = 4) -> Image.Image:
-    "Samples with their context objects."
+    "Draw a few samples with their context objects."
     pictures = []
     for place in _one_for_each_photo(samples)[:count]:
         scene = scenes[place]

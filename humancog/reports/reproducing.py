@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reproduce', 'dot_plot', 'grid_figures']
 
-# %% ../../nbs/lib/reports/reproducing.ipynb #f46710a4
+# %% ../../nbs/lib/reports/reproducing.ipynb #12836e7a
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,89 +13,105 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..core.config import DataConfig
 from ..core.errors import InputError
-from ..core.settings import chosen, project
+from ..core.files import user_path
+from ..core.settings import chosen, given, project, project_path
 from ..data.build import dataset_of
 from ..data.drawing import COLOURS
 from ..evaluation.metrics import score_predictions
 from .figures import breakdowns, styled
-from .grid import NOTEBOOK, Result, run_grid
-from .results import Results
-from .rows import table_rows
-from ..systems.registry import configure
+from .grid import NOTEBOOK, run_grid
+from .plan import SWEEPS, Result, plan, refuse_unread_by_all
+from .results import TITLES, Results, Scored
 
-# %% ../../nbs/lib/reports/reproducing.ipynb #50e22338
-def reproduce(
-    only: str = "table2 table3 layers",  # the parts, or single systems of Table 2
-    seeds: int | None = None,  # 3, or 1 on the demo
-    sweep_seeds: int = 1,
-    split: str = "test",
-    checkpoints: str | Path | None = None,  # a folder of released weights
-    reviews: str | Path | None = None,
-    **settings: Any,  # for every run
-) -> Results:
-    "Train whichever runs of the tables are missing. The tables are written to `out`, or into runs/tables."
+# %% ../../nbs/lib/reports/reproducing.ipynb #f93ee695
+def _check(settings: dict[str, Any], split: str, *counts: object) -> None:
     if not NOTEBOOK.exists():
         raise InputError("The grid runs nbs/train.ipynb, which an installed humancog lacks. Run it from a checkout.")
-    given, home = typed(settings), project()[0]
-    if own := sorted({"model", "seed"} & given.keys() | {"weights"} & chosen(**given).keys()):
-        raise InputError(f"Each run of the grid has its own `{own[0]}`. Use `only`, `seeds` and `checkpoints` instead.")
+    for name in "model", "seed", "weights":
+        if name in settings or (name == "weights" and project()[1].get(name)):
+            raise InputError(f"Each run of the grid has its own `{name}`. Use `only`, `seeds` and `checkpoints`.")
     if split not in ("val", "test"):
         raise InputError(f"Runs are scored on val and test, not on {split!r}. Set `split` to one of those.")
-    out, demo = given.pop("out", None), "data" not in chosen(**given)
-    given = {name: value for name, value in chosen(**given).items() if name not in ("model", "seed", "out")}
-    given = {"steps": 60, "validations": 2} | given if demo else given
-    if seeds is None:
-        seeds = 1 if demo else 3
-    if not all(str(count).isdecimal() and int(count) for count in (seeds, sweep_seeds)):
+    if not all(str(count).isdecimal() and int(str(count)) for count in counts):
         raise InputError("`seeds` and `sweep_seeds` say how many seeds to run. Give whole numbers from 1.")
 
-    cfg = configure(**given, model="context")
-    rows, data = table_rows(cfg, only, Path(checkpoints).resolve() if checkpoints else None), dataset_of(cfg)
-    data.split(split)
-    found = run_grid(rows, data, int(seeds), int(sweep_seeds), given)
-    results = Results(data, split, found, Path(reviews or home / "data/reviews"))
-    for name, table in results.tables().items():
-        table.save(Path(out or home / "runs/tables") / results.file_name(name))
+# %% ../../nbs/lib/reports/reproducing.ipynb #15d85573
+def _for_the_demo(settings: dict[str, Any]) -> dict[str, Any]:
+    short = {"steps": 60, "validations": 2}
+    return {name: value for name, value in short.items() if not project()[1].get(name)} | settings
+
+# %% ../../nbs/lib/reports/reproducing.ipynb #22b40b10
+def reproduce(
+    only: str = "table2 table3 layers",  # the parts, or single systems
+    seeds: int | None = None,  # 3, or 1 on the demo
+    sweep_seeds: int = 1,
+    split: str = "test",  # of the tables; the sweeps are scored on val
+    checkpoints: str | Path | None = None,  # a folder of released weights
+    reviews: str | Path | None = None,
+    out: str | Path | None = None,  # the folder for the tables; without it, runs/tables
+    **settings: Any,  # each for the systems that read it
+) -> Results:
+    "Train whichever runs of the tables are missing, and write the tables."
+    settings, source = given(settings), chosen(DataConfig, settings)
+    if seeds is None:
+        seeds = 3 if "data" in source else 1
+    _check(settings, split, seeds, sweep_seeds)
+    shared = settings if "data" in source else _for_the_demo(settings)
+    rows = plan(only, shared, user_path(checkpoints).resolve() if checkpoints else None)
+    refuse_unread_by_all(rows, settings)
+
+    data = dataset_of(DataConfig(**source))
+    data.split(split)  # refuses one that is empty
+    run_grid(rows, data, int(seeds), int(sweep_seeds), shared)
+    results = Results(data, split, rows, user_path(reviews or project_path("data/reviews")))
+    for part, table in results.tables().items():
+        table.save(user_path(out or project_path("runs/tables")) / results.file_name(part))
     return results
 
-# %% ../../nbs/lib/reports/reproducing.ipynb #4bb503b1
-def dot_plot(results: Results, rows: Sequence[Result], name: str) -> Figure:
-    "A line for each row. One without a run is marked so."
-    title = f"{name}\nThe {results.split} split of {results.data.title}"
-    with styled(title, 1, (7.5, 1.7 + 0.36 * len(rows))) as (figure, (axis,)):
+# %% ../../nbs/lib/reports/reproducing.ipynb #152d1ba5
+def _dot_label(on: Scored, result: Result) -> str:
+    remark = on.unfair(result) if result.runs else "not run"
+    return f"{result.row.label} ({remark})" if remark else result.row.label
+
+# %% ../../nbs/lib/reports/reproducing.ipynb #936ebe7d
+def dot_plot(on: Scored, rows: Sequence[Result], name: str) -> Figure:
+    "Draw the accuracy of each row on a line of its own."
+    title = f"{name}\nThe {on.split} split of {on.data.title}"
+    with styled(title, 1, (9, 1.7 + 0.36 * len(rows))) as (figure, (axis,)):
         for place, result in enumerate(rows):
             if result.runs:
-                overall, seeds = results.accuracy(result), results.marks(result).mean(1)
+                overall, seeds = on.accuracy(result), on.marks(result).mean(1)
                 axis.hlines(place, overall.low, overall.high, COLOURS[0])
-                (mean,) = axis.plot(overall.accuracy, place, "o", color=COLOURS[0], zorder=3)
-                (each,) = axis.plot(seeds, [place + 0.22] * len(seeds), ".", color=COLOURS[1])
-        axis.set_yticks(range(len(rows)), [result.row.label + " (not run)" * (not result.runs) for result in rows])
+                axis.plot(overall.accuracy, place, "o", color=COLOURS[0], zorder=3)
+                axis.plot(seeds, [place + 0.22] * len(seeds), ".", color=COLOURS[1])
+        axis.set_yticks(range(len(rows)), [_dot_label(on, result) for result in rows])
         axis.set(ylim=(len(rows) - 0.5, -0.5), xlabel="accuracy, each link taking its best box")
         axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         if axis.lines:
-            figure.legend(
-                [mean, each], ["mean, 95% interval", "one seed"], loc="outside lower center", ncols=2, frameon=False
-            )
+            keys = ["mean, 95% interval", "one seed"]
+            figure.legend(axis.lines[:2], keys, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
-
-def grid_figures(results: Results) -> dict[str, Figure]:
-    "A figure for each part that was asked for, by file name."
-    ours, figures = results.results[0], {}
-    for part, file, name in [
-        ("table3", "ablations", "What each part adds"),
-        ("layers", "layer-sweep", "The layer l of the contrastive loss, counted from the last"),
-        ("lambdas", "lambda-sweep", "The weight λ of the contrastive loss"),
-    ]:
-        if rows := results.part(part):
-            figures[file] = dot_plot(results, [ours] * (part == "table3") + rows, name)
-    compared = [
-        r for r in results.results if r.row.label in ("B→S", "BAN(BERT)") or r.row.part in ("", "aligned", "vlm")
-    ]
-    made = {r.row.label: r.runs[0].predictions(results.data, results.split, "joint") for r in compared if r.runs}
-    if scores := {label: score_predictions(results.samples, predictions) for label, predictions in made.items()}:
-        figures["breakdowns"] = breakdowns(
-            scores, f"The {results.split} split of {results.data.title}: first seeds, joint decoding"
+# %% ../../nbs/lib/reports/reproducing.ipynb #a56ed0a1
+def _breakdowns(results: Results, rows: Sequence[Result]) -> Figure:
+    data, split, scores = results.data, results.split, {}
+    for result in rows:
+        scores[result.row.label] = score_predictions(
+            data.split(split), result.runs[0].predictions(data, split, "joint")
         )
+    return breakdowns(scores, f"The {split} split of {data.title}: first seeds, joint decoding")
+
+# %% ../../nbs/lib/reports/reproducing.ipynb #04aa279c
+def grid_figures(results: Results) -> dict[str, Figure]:
+    "Draw a figure for each part that was asked for and has one. The keys are for `Results.file_name`."
+    figures = {}
+    if rows := results.part("table3"):
+        figures["ablations"] = dot_plot(results.scored("table3"), [results.results[0], *rows], "What each part adds")
+    for part in SWEEPS:
+        if rows := results.part(part):
+            figures[part] = dot_plot(results.scored(part), rows, TITLES[part])
+    if rows := [result for result in results.results if result.row.charted and result.runs]:
+        figures["breakdowns"] = _breakdowns(results, rows)
     return figures
