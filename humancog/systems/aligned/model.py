@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AlignedBatch', 'collate_aligned', 'Correction', 'AlignedConfig', 'Aligned']
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #1c9515f7
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #fdc0a363
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +22,9 @@ from ...core.declaring import Dropout, Positive, setting
 from ...core.errors import InputError
 from ...features.examples import Example
 from ...features.prompts import Prompts, check_image_text
+from ...features.regions import Scene
 from .cues import CUES, REFERENCES, cues, unit, untrained_scores
-from .descriptions import ROLES, prompts_of, role
+from .descriptions import Role, prompts_of, role
 from ..layers.head import Links, classification_loss, collate_links
 from ..layers.transformer import dropout
 from ..layers.uniter import locations
@@ -31,13 +32,13 @@ from ..losses import Contrast, ContrastiveConfig, collate_contrast, contrastive_
 from ..registry import register
 from ..system import Batch, Output, System
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #5a5d4d12
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #dadcaa2e
 @dataclass(frozen=True)
 class AlignedBatch(Batch):
     "A batch with P persons, R regions, K links and N candidates."
 
     texts: Tensor  # (P, D) the mean of each person's two prompts
-    roles: Tensor  # (P, ROLES + 1) with the size of the crowd
+    roles: Tensor  # (P, 6) the `Role`, and the size of the crowd
     regions: Tensor  # (R, D)
     places: Tensor  # (R, 8) the location, and whether it is a candidate
     slots: Tensor  # (P + R,)
@@ -49,76 +50,95 @@ class AlignedBatch(Batch):
     links: Links
     contrast: Contrast
 
-
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #4a016fd8
 def _joined(parts: Sequence[Any], dtype: Any = np.float32) -> Tensor:
+    "Put the examples' rows one after another."
     return torch.from_numpy(np.concatenate(parts, dtype=dtype))
 
 
 def _for_links(rows: Sequence[np.ndarray], examples: Sequence[Example]) -> Tensor:  # (persons, N, ...) each
-    return pad_sequence([torch.tensor(row[p]) for row, e in zip(rows, examples) for p in e.mentions], batch_first=True)
+    "Give each link its person's row, padded to the most candidates."
+    chosen = [torch.tensor(row[person]) for row, example in zip(rows, examples) for person in example.mentions]
+    return pad_sequence(chosen, batch_first=True)
+
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #ffb991cb
+def _prompts(examples: Sequence[Example]) -> list[str]:
+    "List both prompts of every person."
+    return [text for each in examples for person in range(each.persons) for text in prompts_of(each.words, person)]
 
 
+def _roles(example: Example) -> list[list[float]]:  # (persons, 6)
+    crowd = np.log(len(example.scene.people)) - 1
+    return [[*role(example.words, person), crowd] for person in range(example.persons)]
+
+
+def _places(scene: Scene) -> np.ndarray:  # (N + O, 8)
+    is_candidate = np.arange(scene.regions) < len(scene.people)
+    return np.c_[locations(np.concatenate([scene.people, scene.objects])) - 0.5, is_candidate]
+
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #bba2fee3
 def collate_aligned(examples: Sequence[Example], prompts: Prompts, references: np.ndarray, cfg: Any) -> AlignedBatch:
+    "Measure the cues of `examples`, and lay their persons and regions out in slots."
     persons, people, sizes = np.array([(e.persons, len(e.scene.people), e.scene.regions) for e in examples]).T
-    vectors = unit(prompts([text for e in examples for p in range(e.persons) for text in prompts_of(e.words, p)]))
+    vectors = unit(prompts(_prompts(examples)))
     texts = np.split(vectors.reshape(persons.sum(), 2, -1), persons.cumsum()[:-1])
     regions = [unit(example.scene.features()) for example in examples]
     found = [cues(example, text, rows, references) for example, text, rows in zip(examples, texts, regions)]
-    boxes = [locations(np.concatenate([e.scene.people, e.scene.objects])) for e in examples]
+
     width = (persons + sizes).max()
-    starts = width * np.arange(len(examples))
-    firsts = starts + persons
+    first_person = width * np.arange(len(examples))  # the slot at which each row starts
+    first_region = first_person + persons
+    person_slots = [first + np.arange(count) for first, count in zip(first_person, persons)]
+    region_slots = [first + np.arange(count) for first, count in zip(first_region, sizes)]
+    choice_slots = [np.tile(slots[:n], (count, 1)) for slots, n, count in zip(region_slots, people, persons)]
     return AlignedBatch(
-        _joined(texts).mean(1),
-        _joined([[[*role(e.words, p), np.log(n) - 1] for p in range(e.persons)] for e, n in zip(examples, people)]),
-        _joined(regions),
-        _joined([np.c_[box - 0.5, np.arange(len(box)) < n] for box, n in zip(boxes, people)]),
-        _joined([*map(np.arange, starts, firsts), *map(np.arange, firsts, firsts + sizes)], np.int64),
-        torch.from_numpy(np.arange(width) >= (persons + sizes)[:, None]),
-        _joined([start + np.array(example.mentions) for start, example in zip(starts, examples)], np.int64),
-        _for_links([np.tile(first + np.arange(n), (k, 1)) for first, n, k in zip(firsts, people, persons)], examples),
-        _for_links([untrained_scores(each) for each in found], examples),
-        _for_links([each - each.mean(1, keepdims=True) for each in found], examples),
-        collate_links(examples),
-        collate_contrast(examples, firsts.tolist(), cfg.t1, cfg.t2),
+        texts=_joined(texts).mean(1),
+        roles=_joined([_roles(example) for example in examples]),
+        regions=_joined(regions),
+        places=_joined([_places(example.scene) for example in examples]),
+        slots=_joined(person_slots + region_slots, np.int64),
+        empty=torch.from_numpy(np.arange(width) >= (persons + sizes)[:, None]),
+        link_slots=_joined([slots[example.mentions] for slots, example in zip(person_slots, examples)], np.int64),
+        choice_slots=_for_links(choice_slots, examples),
+        untrained=_for_links([untrained_scores(each) for each in found], examples),
+        cues=_for_links([each - each.mean(1, keepdims=True) for each in found], examples),
+        links=collate_links(examples),
+        contrast=collate_contrast(examples, first_region.tolist(), cfg.t1, cfg.t2),
     )
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #aa2b66a9
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #2ba9bdb5
 def _zero(inputs: int, outputs: int) -> nn.Linear:
+    "Make a linear layer that starts at zero."
     linear = nn.Linear(inputs, outputs, bias=False)
     nn.init.zeros_(linear.weight)
     return linear
 
 
 def _layer(width: int, p: float) -> nn.Module:
-    "A Transformer layer that starts as the identity."
+    "Make a Transformer layer that starts as the identity."
     layer = nn.TransformerEncoderLayer(width, 4, 2 * width, p, "gelu", batch_first=True, norm_first=True)
     for tensor in layer.self_attn.out_proj.weight, layer.linear2.weight, layer.linear2.bias:
         nn.init.zeros_(tensor)
     return layer
 
-
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #00102eb1
 class Correction(nn.Module):
     "What training adds to the untrained scores."
 
     def __init__(self, size: int, cfg: Any) -> None:
         super().__init__()
-        self.p, width = cfg.feature_dropout, cfg.width
+        self.feature_dropout, width = cfg.feature_dropout, cfg.width
         self.text_mean, self.region_mean = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.zeros(size))
-        self.spread = nn.Buffer(torch.ones(CUES))
-        self.text, self.role = _zero(size, width), nn.Linear(ROLES + 1, width)
+        self.spread = nn.Buffer(torch.ones(len(CUES)))
+        self.text, self.role = _zero(size, width), nn.Linear(len(Role._fields) + 1, width)
         self.region, self.place = _zero(size, width), nn.Linear(8, width)
         self.layers = nn.ModuleList(_layer(width, cfg.dropout) for _ in range(cfg.correction_layers))
-        self.a, self.b, self.c, self.w = (
-            _zero(width, CUES),
-            _zero(width, width),
-            nn.Linear(CUES, width),
-            _zero(width, 1),
-        )
+        self.a, self.b = _zero(width, len(CUES)), _zero(width, width)
+        self.c, self.w = nn.Linear(len(CUES), width), _zero(width, 1)
 
     def encode(self, batch: AlignedBatch) -> list[Tensor]:
-        "Each layer's output, (slots, H)."
-        p = self.p if self.training else 0.0
+        "Run the Transformer, and give each layer's output, (slots, H)."
+        p = self.feature_dropout if self.training else 0.0
         persons = self.text(dropout(batch.texts - self.text_mean, p)) + self.role(batch.roles)
         regions = self.region(dropout(batch.regions - self.region_mean, p)) + self.place(batch.places)
         tokens, outputs = torch.cat([persons, regions]).float(), []
@@ -129,41 +149,42 @@ class Correction(nn.Module):
         return outputs
 
     def forward(self, x: Tensor, batch: AlignedBatch) -> Tensor:  # (slots, H) -> (K, most candidates)
-        p, v, c = (
-            F.embedding(batch.link_slots[:, None], x),
-            F.embedding(batch.choice_slots, x),
-            batch.cues / self.spread,
-        )
+        p = F.embedding(batch.link_slots[:, None], x)  # (K, 1, H)
+        v = F.embedding(batch.choice_slots, x)  # (K, most candidates, H)
+        c = batch.cues / self.spread
         terms = [self.a(p) * c, self.b(p) * v, self.w(F.gelu(self.c(c) + p + v))]
         return torch.cat(terms, -1).float().sum(-1) / x.shape[1] ** 0.5
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #b86b2e12
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #bc86b4f6
 _COMMON = {
     "decoding": "joint",
     "encoder": FeatureConfig().encoder,
     "new_lr_factor": 1.0,
     "weight_decay": 0.1,
     "tau": 20.0,
+    "layer": 2,
+    "dropout": 0.3,
+    "feature_dropout": 0.7,
 }
-_COMMON |= {"layer": 2, "dropout": 0.3, "feature_dropout": 0.7}
 _SMALL = _COMMON | {"width": 32, "steps": 200, "batch_tokens": 700, "validations": 4, "lr": 5e-3}
 _LARGE = _COMMON | {"width": 256, "max_objects": 16, "lr": 1e-3, "dropout": 0.1, "feature_dropout": 0.3}
+_WITHOUT_A_RUN = {"detector": "none", "max_objects": 0}  # no untrained weight is on a context object
 
-
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #01fda350
 class AlignedConfig(ContrastiveConfig):
     "The settings of `aligned`."
 
-    presets: ClassVar = {"demo": _SMALL, "small": _SMALL, "base": _LARGE, "large": _LARGE}
+    presets: ClassVar = {"demo": _SMALL, "small": _SMALL, "base": _LARGE, "large": _LARGE, "untrained": _WITHOUT_A_RUN}
     former_names: ClassVar = {"depth": "correction_layers"}
     width: Positive = setting(256, "The hidden size of the layers that start from random weights", UNTRAINED)
     correction_layers: Positive = setting(2, "The Transformer layers of the learned correction", UNTRAINED)
     dropout: Dropout = setting(0.1, "Dropout in the Transformer", UNTRAINED)
     feature_dropout: Dropout = setting(0.3, "Dropout on the regions' features", UNTRAINED)
 
-
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #10b6aad6
 @register("aligned")
 class Aligned(System):
-    "Crops against clauses, and a learned correction."
+    "Compares crops with clauses, and adds a learned correction."
 
     works_untrained = True
     Config = AlignedConfig
@@ -191,7 +212,7 @@ class Aligned(System):
         return example.persons + example.scene.regions
 
     def precompute(self, examples: Sequence[Example]) -> None:
-        self.prompts.store(text for e in examples for p in range(e.persons) for text in prompts_of(e.words, p))
+        self.prompts.store(_prompts(examples))
 
     @classmethod
     def start(cls, cfg: Any, examples: Sequence[Example]) -> Self:
