@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['dataset', 'Extraction', 'extract', 'locate', 'train', 'predict', 'Evaluation', 'evaluate']
 
-# %% ../nbs/lib/jobs.ipynb #04cc9fee
+# %% ../nbs/lib/jobs.ipynb #5318006d
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,8 +27,8 @@ from .evaluation.calibration import fit_temperature
 from .evaluation.inference import logits, predictions, prepare
 from .evaluation.metrics import Score, score_predictions
 from .evaluation.predictions import Prediction, predictions_path
-from .features.examples import Example
-from .features.regions import Scene, plain_scenes
+from .features.regions import Example, Scene
+from .features.scenes import plain_scenes
 from .systems.registry import configure, system_named
 from .training.folders import claimed, finished
 from .training.identity import Inputs, inputs_of, run_name

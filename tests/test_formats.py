@@ -73,7 +73,7 @@ def test_the_store_opens_whole():
     entries = find(shard.parent, {key.tobytes().hex() for key in tensors["keys"]}).values()
     for column in "boxes", "scores", "features":
         np.testing.assert_array_equal(np.concatenate([entry.read(column) for entry in entries]), tensors[column])
-    labels = {label for entry in entries for label in entry.labels()}
+    labels = {label for entry in entries for label in entry.labels}
     assert labels == {"image", "person", "umbrella", "balloon", "flag", "lantern"}
 
 

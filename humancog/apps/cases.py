@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/apps/cases.ipynb #d69c59ff
+# %% ../../nbs/lib/apps/cases.ipynb #a4ca4bfe
 import dataclasses
 import re
 import shlex
@@ -27,10 +27,10 @@ from ..data.photos import fractions
 from ..data.sample import Sample
 from ..evaluation.predictions import Prediction
 from ..features.detectors import given_objects
-from ..features.extractor import context_regions
 from ..features.precomputed import is_precomputed
-from ..features.regions import Scene, pinned, plain_scenes, store_folder, wanted, with_features
-from ..features.store import Held, find
+from ..features.regions import Scene, context_regions, with_regions
+from ..features.scenes import pinned, plain_scenes, store_folder, wanted, with_features
+from ..features.store import find
 from ..jobs import evaluate
 from ..systems.losses import pertaining
 from ..systems.registry import configure, system_named
@@ -96,7 +96,7 @@ def run_names(folders: Sequence[Path]) -> list[str]:
     names = [_identifier(name if short.count(name) == 1 else full) for name, full in zip(short, whole)]
     return names if len(set(names)) == len(names) else [f"{name}_{number}" for number, name in enumerate(names, 1)]
 
-# %% ../../nbs/lib/apps/cases.ipynb #6d0c34c4
+# %% ../../nbs/lib/apps/cases.ipynb #e91cc210
 def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:
     "`scenes`, with features for those that have them in the store."
     try:
@@ -117,7 +117,7 @@ def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cf
 def _given(scene: Scene, sample: Sample, images: Path, cfg: Config) -> Scene:
     "`scene` with the objects that the detector `given` would store, and no features."
     found = given_objects(sample, images, scene.size, cfg.threshold)
-    return scene.having((), Held(context_regions(found, np.zeros((1 + len(found.boxes), 0)))), cfg.max_objects)
+    return with_regions(scene, (), context_regions(found, np.zeros((1 + len(found.boxes), 0))), cfg.max_objects)
 
 
 def _shown(samples: Sequence[Sample], images: Path, cfg: Config) -> list[Scene]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #837c90a9
+# %% ../../nbs/lib/apps/ground.ipynb #90950b0d
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,15 +26,13 @@ from ..data.photos import Size, check_fit, fractions, open_photo, photo_size, up
 from ..data.sample import Box, Sample
 from ..evaluation.decoding import decode
 from ..evaluation.inference import logits
-from ..features.detectors import NOTHING
-from ..features.examples import Example
-from ..features.extractor import ENOUGH
-from ..features.regions import Scene
-from ..features.single_photo import Sight, people_among
+from ..features.extractor import LONG_SIDE
+from ..features.regions import NOTHING, Example, Scene
+from ..features.single_photo import SceneMaker, people_among
 from ..training.loading import chosen_system
 from ..training.runs import Run, read_run
 
-# %% ../../nbs/lib/apps/ground.ipynb #1d17a0f3
+# %% ../../nbs/lib/apps/ground.ipynb #de5dfdd8
 Photo = str | Path | Image.Image
 
 
@@ -47,9 +45,9 @@ def _identity(photo: Photo) -> tuple[str, Size]:
 
 
 def _opened(photo: Photo, size: Size) -> Image.Image:
-    scale = min(ENOUGH / max(size), 1)
+    scale = min(LONG_SIDE / max(size), 1)
     image = photo if isinstance(photo, Image.Image) else open_photo(Path(photo).expanduser(), scale=scale)
-    image.thumbnail((2 * ENOUGH, 2 * ENOUGH))
+    image.thumbnail((2 * LONG_SIDE, 2 * LONG_SIDE))
     return image
 
 
@@ -67,7 +65,7 @@ def _checked(boxes: Any, size: Size) -> list[Box]:
         check_fit(box, size, "`boxes`", "the photo")
     return [box[:4] for box in given]
 
-# %% ../../nbs/lib/apps/ground.ipynb #7e2b91d4
+# %% ../../nbs/lib/apps/ground.ipynb #ad834fc8
 _MOST_FOUND = 10
 
 
@@ -84,7 +82,7 @@ class Grounder:
 
     def __init__(self, run: Run | None, settings: dict[str, Any]) -> None:
         self.system = chosen_system(run, **settings)
-        self.sight = Sight(self.system.cfg, self.system.needs == "features")
+        self.scene_maker = SceneMaker(self.system.cfg, self.system.needs == "features")
         self.last: _Seen | None = None
 
     def _look(self, photo: Photo, boxes: Any) -> _Seen:
@@ -95,7 +93,7 @@ class Grounder:
         if self.last and self.last.key == key:
             return self.last
         image = _opened(photo, size)
-        found = self.sight.detect(image, size) if not people or self.sight.wants_objects else NOTHING
+        found = self.scene_maker.detect(image, size) if not people or self.scene_maker.wants_objects else NOTHING
         if not people:
             everyone = (people_among(found).astype(float) * (size * 2)).round(1)
             if not (people := sorted(map(tuple, everyone[:_MOST_FOUND].tolist()))):
@@ -104,7 +102,7 @@ class Grounder:
                 note = f"Of the {len(everyone)} people found, only the {_MOST_FOUND} biggest were considered."
         if len(people) == 1:
             note = "There is only one person to choose, so this does not say whether the statement is true of them."
-        scene = self.sight.scene(image, size, [fractions(box, size) for box in sorted(people)], found)
+        scene = self.scene_maker.scene(image, size, [fractions(box, size) for box in sorted(people)], found)
         self.last = _Seen(key, people, scene, note)
         return self.last
 

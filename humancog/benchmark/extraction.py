@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PlainExtractor', 'agreement', 'some_tasks', 'compare', 'extraction_rows']
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #8b595f80
+# %% ../../nbs/lib/benchmark/extraction.ipynb #24dd5dca
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,11 +20,11 @@ from ..core.hardware import this_process
 from ..data.build import read_source
 from ..data.dataset import Dataset
 from ..data.photos import overlaps
-from ..features.encoders import WHOLE, Encoder
+from ..features.encoders import Encoder
 from ..features.extractor import Extractor, Task
 from ..features.pretrained import load, load_model
-from ..features.regions import pinned, plain_scenes, wanted
-from ..features.store import Regions
+from ..features.regions import WHOLE, Regions
+from ..features.scenes import pinned, plain_scenes, wanted
 
 # %% ../../nbs/lib/benchmark/extraction.ipynb #ac9b73f5
 class PlainExtractor:

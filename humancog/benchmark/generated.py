@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_vcr', 'fill_store', 'random_bert', 'random_vision', 'stored_only']
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #08c39884
+# %% ../../nbs/lib/benchmark/generated.ipynb #fb09ce78
 import io
 import random
 from pathlib import Path
@@ -19,8 +19,9 @@ from ..core.files import json_lines
 from ..data.dataset import Dataset
 from ..data.photos import Size
 from ..features.pretrained import quietly
-from ..features.regions import pinned, plain_scenes, store_folder, wanted
-from ..features.store import Regions, StoreWriter
+from ..features.regions import Regions
+from ..features.scenes import pinned, plain_scenes, store_folder, wanted
+from ..features.store import StoreWriter
 from ..systems.layers.text import NAMES
 
 # %% ../../nbs/lib/benchmark/generated.ipynb #c8b37ad7

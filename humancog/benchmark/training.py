@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_system', 'plain_steps', 'our_steps', 'generated_examples', 'tokens_a_second', 'training_rows']
 
-# %% ../../nbs/lib/benchmark/training.ipynb #5255b35d
+# %% ../../nbs/lib/benchmark/training.ipynb #502d52de
 import random
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
@@ -21,7 +21,7 @@ from ..core.config import Config
 from ..core.hardware import autocast, choose_precision, this_process
 from ..data.build import read_source
 from ..evaluation.inference import prepare
-from ..features.examples import Example
+from ..features.regions import Example
 from ..systems.context import Context
 from ..systems.layers.packing import Packing
 from ..systems.layers.transformer import Transformer

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit_temperature']
 
-# %% ../../nbs/lib/evaluation/calibration.ipynb #b47d0b6c
+# %% ../../nbs/lib/evaluation/calibration.ipynb #19238dfd
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.optimize import minimize_scalar
 
 from ..core.config import Decoding
 from .decoding import distribution
-from ..features.examples import Example
+from ..features.regions import Example
 
 # %% ../../nbs/lib/evaluation/calibration.ipynb #c784b7e8
 def fit_temperature(scores: Sequence[np.ndarray], examples: Sequence[Example], decoding: Decoding) -> float:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare', 'logits', 'link_accuracy', 'decoded', 'predictions']
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #a9cf9956
+# %% ../../nbs/lib/evaluation/inference.ipynb #90fd700b
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,8 +19,8 @@ from ..core.hardware import autocast, this_process
 from ..data.sample import Sample
 from .decoding import choose, decode
 from .predictions import Prediction
-from ..features.examples import Example, to_examples
-from ..features.regions import Scene, plain_scenes, with_features
+from ..features.regions import Example, Scene, to_examples
+from ..features.scenes import plain_scenes, with_features
 from ..systems.registry import system_named
 from ..systems.system import System
 from ..training.batches import by_tokens, pass_budget

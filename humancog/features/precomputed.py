@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRECOMPUTED', 'is_precomputed', 'row_of', 'Precomputed', 'write_stand_ins']
 
-# %% ../../nbs/lib/features/precomputed.ipynb #88549f1e
+# %% ../../nbs/lib/features/precomputed.ipynb #8ef03fca
 import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +19,9 @@ from ..core.errors import InputError
 from ..core.files import digest
 from ..data.photos import Size, fractions, photo_size
 from ..data.sample import Box, Sample
-from .detectors import best_rows
-from .encoders import WHOLE
 from .extractor import Task
 from .pretrained import is_pinned
-from .store import Regions
+from .regions import WHOLE, Regions, best_rows
 from .uniter_files import WIDTHS, Record, Records, read_arrays
 
 # %% ../../nbs/lib/features/precomputed.ipynb #76e583c4

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_image_text', 'Prompts']
 
-# %% ../../nbs/lib/features/prompts.ipynb #6e034f3d
+# %% ../../nbs/lib/features/prompts.ipynb #f1afd40d
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -19,11 +19,12 @@ from ..core.config import FeatureConfig
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.hardware import autocast, this_process
-from .encoders import WHOLE, use_exact_gelu
+from .encoders import use_exact_gelu
 from .precomputed import is_precomputed
 from .pretrained import load, load_model, torchvision_builder
-from .regions import pinned, store_folder
-from .store import Entry, Regions, StoreWriter, find
+from .regions import WHOLE, Regions
+from .scenes import pinned, store_folder
+from .store import Entry, StoreWriter, find
 
 # %% ../../nbs/lib/features/prompts.ipynb #0b28df07
 def check_image_text(cfg: FeatureConfig) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOTEBOOK', 'run_grid']
 
-# %% ../../nbs/lib/reports/grid.ipynb #39f247ad
+# %% ../../nbs/lib/reports/grid.ipynb #7b3cbf11
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,8 @@ from typing import Any
 import humancog
 from ..core.errors import InputError
 from ..data.dataset import Dataset
-from ..features.regions import Scene, plain_scenes
+from ..features.regions import Scene
+from ..features.scenes import plain_scenes
 from ..jobs import locate
 from .plan import SWEEPS, Result, arguments_for
 from ..systems.registry import configure

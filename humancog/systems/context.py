@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Uniter', 'ContextBatch', 'ContextConfig', 'Context']
 
-# %% ../../nbs/paper/4_transformer.ipynb #ed42487a
+# %% ../../nbs/paper/4_transformer.ipynb #8d46860a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..features.examples import Example
-from ..features.regions import Scene
+from ..features.regions import Example, Scene
 from .layers.bert import bert_config
 from .layers.head import Head, classification_loss
 from .layers.packing import pack

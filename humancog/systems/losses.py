@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ContrastiveConfig', 'pertaining', 'objects_per_link', 'Contrast', 'collate_contrast', 'contrastive_loss']
 
-# %% ../../nbs/paper/5_losses.ipynb #96a2f830
+# %% ../../nbs/paper/5_losses.ipynb #45665659
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -18,7 +18,7 @@ from torch import Tensor
 from ..core.config import NO_OBJECTS, UNTRAINED, LearnerConfig
 from ..core.declaring import Positive, Share, Unless, Weight, setting
 from ..data.photos import overlaps
-from ..features.examples import Example
+from ..features.regions import Example
 from .layers.head import dots
 from .system import Batch
 

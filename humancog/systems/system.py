@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batch', 'Output', 'System']
 
-# %% ../../nbs/lib/systems/system.ipynb #5db13352
+# %% ../../nbs/lib/systems/system.ipynb #e29faa8d
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.config import FeatureConfig, LearnerConfig, TrainingConfig
-from ..features.examples import Example
+from ..features.regions import Example
 from .rows import Row
 
 # %% ../../nbs/lib/systems/system.ipynb #43f02347

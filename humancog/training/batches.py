@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['by_tokens', 'plan_steps', 'pass_budget', 'Step', 'Steps', 'forked_loader']
 
-# %% ../../nbs/lib/training/batches.ipynb #d2cc4686
+# %% ../../nbs/lib/training/batches.ipynb #a12c89ee
 import os
 import shutil
 import sys
@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..core.config import Config
 from ..core.hardware import this_process
-from ..features.examples import Example
+from ..features.regions import Example
 from ..systems.system import Batch, System
 
 # %% ../../nbs/lib/training/batches.ipynb #681ce136

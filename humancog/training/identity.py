@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Inputs', 'inputs_of', 'identity', 'run_name']
 
-# %% ../../nbs/lib/training/identity.ipynb #9d718f12
+# %% ../../nbs/lib/training/identity.ipynb #bd2041d2
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -21,7 +21,8 @@ from ..data.dataset import Dataset
 from ..data.metadata import read_metadata
 from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
-from ..features.regions import Scene, pinned
+from ..features.regions import Scene
+from ..features.scenes import pinned
 from ..systems.registry import preset_config, system_named
 
 # %% ../../nbs/lib/training/identity.ipynb #07a9dc23

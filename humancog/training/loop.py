@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_optimiser', 'schedule', 'Trainer', 'fit']
 
-# %% ../../nbs/paper/6_training.ipynb #0e057966
+# %% ../../nbs/paper/6_training.ipynb #b940aa6f
 import math
 import sys
 import time
@@ -22,7 +22,7 @@ from tqdm.auto import tqdm
 from ..core.errors import InputError
 from ..core.hardware import choose_precision, this_process
 from ..evaluation.inference import link_accuracy
-from ..features.examples import Example
+from ..features.regions import Example
 from ..systems.system import System
 from .batches import Step, Steps
 from .resuming import Best, Cadence, Checkpoint, Line, State, copied

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'Manifest', 'Run', 'read_run', 'hardware', 'write_history', 'write_run']
 
-# %% ../../nbs/lib/training/runs.ipynb #5783c88a
+# %% ../../nbs/lib/training/runs.ipynb #5623b9fd
 import importlib.metadata
 import json
 import os
@@ -34,7 +34,7 @@ from ..evaluation.decoding import jointly
 from ..evaluation.inference import decoded
 from ..evaluation.metrics import Score, score_predictions
 from ..evaluation.predictions import Prediction, read_predictions
-from ..features.examples import Example
+from ..features.regions import Example
 from ..systems.registry import system_named
 from ..systems.system import System
 from .identity import Inputs

@@ -107,12 +107,12 @@ class LinkResults(DetectionResults):
         found = super().metrics(*arguments, **options)
         return found | {"accuracy": float(found["recall"])}
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #be01d466
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #3262078e
 def _context(case: Case, key: bytes, t1: float, t2: float) -> Fields:
     scene, objects, theirs = case.scene, [], []
     if not scene.context:
         return {"context": None, "pertaining": None}
-    persons, scores = case.sample.persons, scene.context.read("scores")[scene.rows].tolist()
+    persons, scores = case.sample.persons, scene.context.scores[scene.rows].tolist()
     for label, box, score, owners in zip(scene.labels, scene.objects.tolist(), scores, case.owners(t1, t2)):
         objects.append(_detection(key + b"context", label, box, confidence=score, pertains_to=[*map(_person, owners)]))
         for person in (_person(owner) for owner in owners if owner in persons):

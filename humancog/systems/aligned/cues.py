@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['REFERENCES', 'CUES', 'Cues', 'unit', 'layout_cues', 'crop_cues', 'object_cues', 'cues', 'untrained_scores']
 
-# %% ../../../nbs/lib/systems/aligned/cues.ipynb #e1120494
+# %% ../../../nbs/lib/systems/aligned/cues.ipynb #98096821
 import numpy as np
 
 from ...data.photos import overlaps
-from ...features.examples import Example
-from ...features.regions import Scene
+from ...features.regions import Example, Scene
 from .descriptions import prompt, pronoun
 
 # %% ../../../nbs/lib/systems/aligned/cues.ipynb #21957c7e

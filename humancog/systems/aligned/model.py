@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AlignedBatch', 'collate_aligned', 'Correction', 'AlignedConfig', 'Aligned']
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #fdc0a363
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #bd7fcaae
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +20,8 @@ from torch.nn.utils.rnn import pad_sequence
 from ...core.config import UNTRAINED, FeatureConfig
 from ...core.declaring import Dropout, Positive, setting
 from ...core.errors import InputError
-from ...features.examples import Example
 from ...features.prompts import Prompts, check_image_text
-from ...features.regions import Scene
+from ...features.regions import Example, Scene
 from .cues import CUES, REFERENCES, cues, unit, untrained_scores
 from .descriptions import Role, prompts_of, role
 from ..layers.head import Links, classification_loss, collate_links

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bilinear', 'BanBatch', 'Ban', 'BanLstmConfig', 'BanBertConfig', 'BanLstm', 'BanBert']
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #4429ddb9
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #c347f9a3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,7 +17,7 @@ from torch.nn.utils.parametrizations import weight_norm
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from ...core.declaring import Positive, setting
-from ...features.examples import Example
+from ...features.regions import Example
 from ..layers.bert import BertLayersConfig, FromBert, WordsConfig
 from ..layers.head import Links, classification_loss, collate_links, dots
 from ..layers.packing import Packing, pack

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Picks', 'LeftToRight', 'BigToSmall', 'LeftToRightBiggest', 'Random']
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #5447ff49
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #2dbfd5c6
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ...core.config import Config
 from ...data.sample import big_to_small
-from ...features.examples import Example
+from ...features.regions import Example
 from ..layers.head import Links, collate_links
 from ..registry import register
 from ..rows import Row

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['place_tags', 'draw_marks', 'Question', 'Asker']
 
-# %% ../../../nbs/lib/systems/chat/marks.ipynb #f2bdcfdc
+# %% ../../../nbs/lib/systems/chat/marks.ipynb #9a95cb4d
 import math
 import re
 import unicodedata
@@ -25,8 +25,8 @@ from ...data.boxes import MAX_BOXES
 from ...data.drawing import colour
 from ...data.photos import Size, overlaps
 from ...data.sample import Word, sentence
-from ...features.examples import Example
 from ...features.pretrained import load
+from ...features.regions import Example
 from ..layers.text import NAMES, check_persons
 
 # %% ../../../nbs/lib/systems/chat/marks.ipynb #6ba986d7

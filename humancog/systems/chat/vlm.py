@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MarksOnly', 'adapted', 'MarkAdapter', 'VlmBatch', 'VlmConfig', 'Vlm']
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #c68db95c
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #a0795c5d
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ from ...core.config import UNTRAINED, Config, TrainingConfig
 from ...core.declaring import Count, Positive, setting
 from ...core.errors import InputError
 from ...core.hardware import DTYPES, choose_precision, this_process
-from ...features.examples import Example
 from ...features.pretrained import load_model
+from ...features.regions import Example
 from .marks import Asker
 from ..layers.head import Links, classification_loss, collate_links
 from ..registry import register

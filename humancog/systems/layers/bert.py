@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEPTH', 'WordsConfig', 'BertLayersConfig', 'bert_config', 'FromBert']
 
-# %% ../../../nbs/lib/systems/layers/bert.ipynb #28890455
+# %% ../../../nbs/lib/systems/layers/bert.ipynb #b2172de8
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +16,8 @@ import numpy as np
 from ...core.config import UNTRAINED, LearnerConfig
 from ...core.declaring import Count, Dropout, setting
 from ...core.errors import InputError
-from ...features.examples import Example
 from ...features.pretrained import load, load_model
+from ...features.regions import Example
 from .text import Text
 from ..system import System
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Links', 'collate_links', 'dots', 'Head', 'classification_loss']
 
-# %% ../../../nbs/lib/systems/layers/head.ipynb #6fc9a693
+# %% ../../../nbs/lib/systems/layers/head.ipynb #9ce98c70
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...features.examples import Example
+from ...features.regions import Example
 from ..system import Batch
 
 # %% ../../../nbs/lib/systems/layers/head.ipynb #96ff2c22

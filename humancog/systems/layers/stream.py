@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StreamBatch', 'StreamConfig', 'Stream']
 
-# %% ../../../nbs/lib/systems/layers/stream.ipynb #ac9f1b65
+# %% ../../../nbs/lib/systems/layers/stream.ipynb #68311c96
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,9 +20,8 @@ from ...core.config import UNTRAINED
 from ...core.declaring import Dropout, setting
 from ...core.errors import InputError
 from ...core.hardware import this_process
-from ...features.examples import Example
 from ...features.precomputed import is_precomputed
-from ...features.regions import Scene
+from ...features.regions import Example, Scene
 from .bert import BertLayersConfig, FromBert, bert_config
 from .head import Head, Links, classification_loss, collate_links
 from .released_weights import Release, fitting

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NAMES', 'check_persons', 'Text']
 
-# %% ../../../nbs/lib/systems/layers/text.ipynb #d765e571
+# %% ../../../nbs/lib/systems/layers/text.ipynb #4be3ad45
 import random
 import unicodedata
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...data.sample import Word
-from ...features.examples import Example
+from ...features.regions import Example
 
 # %% ../../../nbs/lib/systems/layers/text.ipynb #f1197750
 NAMES = (
