@@ -5,28 +5,34 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #9f7a5c9c
+# %% ../nbs/lib/api.ipynb #accf2195
 import importlib
+import os
 from typing import Any
 
 __version__ = "0.2.0"
 
+# Both are read when torch is imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin starve each other beside another busy program
+os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what a Mac's GPU cannot do is done on its CPU
+
 _MODULES = {
     "InputError": "core.errors",
-    "build": "data.build",
-    "dataset": "jobs",
-    "evaluate": "jobs",
+    "build": "jobs.building",
+    "dataset": "jobs.building",
+    "evaluate": "jobs.predicting",
     "explore": "apps.fiftyone.explore",
-    "extract": "jobs",
+    "extract": "jobs.training",
     "ground": "apps.ground",
-    "predict": "jobs",
+    "predict": "jobs.predicting",
     "read_dataset": "data.dataset",
     "read_run": "training.runs",
     "read_samples": "data.sample_files",
     "reproduce": "reports.reproducing",
     "score": "evaluation.metrics",
     "to_statement": "data.rules.table",
-    "train": "jobs",
+    "train": "jobs.training",
+    "write_stand_ins": "features.precomputed",
 }
 
 

@@ -5,24 +5,25 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/lib/cli.ipynb #3cf22567
+# %% ../nbs/lib/cli.ipynb #dc30e2cb
 import argparse
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 import humancog
+from .core.config import LearnerConfig
+from .core.declaring import Setting, declared
 from .core.errors import InputError, suggest
-from .core.settings import chosen
+from .core.files import user_path
+from .core.settings import all_settings
 
-# %% ../nbs/lib/cli.ipynb #edd3946c
-def _build(src: str, **arguments: Any) -> object:
-    settings = chosen(**arguments)
-    data = humancog.build(src, **{name: settings[name] for name in arguments if name in settings})
+# %% ../nbs/lib/cli.ipynb #c7f4152d
+def _build(**arguments: Any) -> object:
+    data = humancog.build(**arguments)
     report = data.report
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items()) or "none"
     counts = f"{report.read:,} read, {report.matched:,} matched, {report.kept:,} kept (dropped: {dropped})"
@@ -39,7 +40,7 @@ def _train(**settings: Any) -> object:
 
 
 def _predict(**arguments: Any) -> object:
-    return f"{len(humancog.predict(**arguments)):,} predictions in {Path(arguments['out']).resolve()}"
+    return f"{len(humancog.predict(**arguments)):,} predictions in {user_path(arguments['out']).resolve()}"
 
 
 def _score(predictions: str, gold: str, json: bool) -> object:
@@ -70,41 +71,51 @@ def _benchmark(**arguments: Any) -> object:
 
     return benchmark(**arguments)
 
-# %% ../nbs/lib/cli.ipynb #33304f36
-def _parser() -> argparse.ArgumentParser:
+# %% ../nbs/lib/cli.ipynb #95fa1285
+def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setting]) -> None:
+    for name, each in settings.items():
+        flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        bare: dict[str, Any] = {"nargs": "?", "const": "true"} if isinstance(each.default, bool) else {}
+        command.add_argument(*flags, help=each.help.replace("%", "%%"), metavar="X", **bare)
+
+
+def _settings(*names: str) -> dict[str, Setting]:
+    return {name: declared(LearnerConfig)[name] for name in names}
+
+# %% ../nbs/lib/cli.ipynb #d41bf2ec
+def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(job: Any, text: str, settings: Iterable[str], required: str = "") -> argparse.ArgumentParser:
-        sub = commands.add_parser(job.__name__[1:], help=text, description=text, allow_abbrev=False)
-        sub.set_defaults(job=job)
+    def command(job: Any, text: str, settings: Mapping[str, Setting], more: bool = False) -> argparse.ArgumentParser:
+        epilog = "It takes its system's other settings too: `humancog train --help` lists them." if more else None
+        sub = commands.add_parser(job.__name__[1:], help=text, description=text, epilog=epilog, allow_abbrev=False)
+        sub.set_defaults(job=job, more=more)
         sub.add_argument("--quiet", action="store_true", help="Print no result")
-        for name in settings:
-            flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
-            bare: dict[str, Any] = {"nargs": "?", "const": "true"} if isinstance(FIELDS[name].default, bool) else {}
-            text = "Where the result goes" if name == required else describe(name)
-            sub.add_argument(*flags, help=text, required=name == required, metavar="X", **bare)
+        _add_settings(sub, settings)
         return sub
 
-    models = "detector", "encoder", "vlm"
-    build = command(_build, "Make a data set. No photo is opened.", ["out", "images", "vcr", "paper_rules"], "out")
-    build.add_argument("src", help="A VCR folder, a Flickr30k Entities folder, or the released HumanCog files")
-    command(_extract, "Fill the feature store.", FIELDS)
-    command(_train, "Train a system and score it. Builds and extracts whatever is missing.", FIELDS)
-    predict = command(
-        _predict,
-        "Predict a box for each link.",
-        ["out", "images", "model", "decoding", "store", "features", *models, *HARDWARE[1:3]],
-        "out",
-    )
+    build = command(_build, "Make a data set. No photo is opened.", _settings("images", "vcr", "paper_rules"))
+    build.add_argument("src", help="A VCR folder, a Flickr30k Entities folder, or files of statements")
+    build.add_argument("--out", required=True, help="The data set's folder")
+
+    extracting = _settings("data", "images", "store", "preset", "detector", "encoder", "processes")
+    command(_extract, "Fill the feature store.", extracting, more=True)
+    training = all_settings() if every_setting else declared(LearnerConfig)
+    command(_train, "Train a system and score it. Builds and extracts whatever is missing.", training, more=True)
+
+    predict = command(_predict, "Predict a box for each link.", _settings("images", "model", "decoding"), more=True)
     predict.add_argument("file", help="Samples, as JSON Lines")
+    predict.add_argument("--out", required=True, help="Where the predictions go")
     predict.add_argument("--run", help="A folder that `humancog train` made")
-    score = command(_score, "Give the accuracy of anyone's predictions.", [])
+
+    score = command(_score, "Give the accuracy of anyone's predictions.", {})
     score.add_argument("predictions")
     score.add_argument("gold", help="The samples that were predicted")
     score.add_argument("--json", action="store_true", help="Print JSON")
-    ground = command(_ground, "Find who is meant in one photo.", ["model", "decoding", *models])
+
+    ground = command(_ground, "Find who is meant in one photo.", _settings("model", "decoding"), more=True)
     ground.add_argument("photo")
     ground.add_argument("text", help='For instance "PERSONX is about to leave"')
     ground.add_argument("--out", metavar="PICTURE", help="Where to draw the result: a .png or .jpg file")
@@ -118,25 +129,41 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("X1", "Y1", "X2", "Y2"),
         help="A person, in pixels. Repeat it for each; without it, the people are detected",
     )
-    explore = command(_explore, "Open a data set and runs in the FiftyOne App.", ["data", "images", "store"])
+
+    explore = command(_explore, "Open a data set and runs in the FiftyOne App.", _settings("data", "images", "store"))
     explore.add_argument("--run", nargs="+", action="extend", default=[], help="Folders that `humancog train` made")
     explore.add_argument("--splits", help="For instance val,test; without it, all")
     explore.add_argument("--port", type=int, help="The App's port on this machine")
-    benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", [])
+
+    benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", {})
     benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory,ground,explore")
     benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 
+# %% ../nbs/lib/cli.ipynb #99512ce4
+def _parse(argv: Sequence[str]) -> dict[str, Any]:
+    "Parse a command line, with the flags of any system."
+    parser = _parser(every_setting=argv[:1] == ["train"] and bool({"-h", "--help"} & set(argv)))
+    known, unknown = parser.parse_known_args(argv)
+    flags = [word.partition("=")[0] for word in unknown if word.startswith("--")]
+    if unknown and not (known.more and flags):
+        raise InputError(
+            f"{known.job.__name__[1:]} takes no {unknown[0]}. {suggest(unknown[0].lstrip('-'), vars(known))}"
+        )
+    further = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in dict.fromkeys(flags):
+        further.add_argument(flag, nargs="?", const="true")
+    settings, rest = further.parse_known_args(argv)  # again from the start, or a value could pass for a file's name
+    arguments = vars(parser.parse_args(rest)) | vars(settings)
+    del arguments["more"]
+    return arguments
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
-    known, unknown = _parser().parse_known_args(argv)
-    arguments = vars(known)
-    job, quiet = arguments.pop("job"), arguments.pop("quiet")
     try:
-        if unknown:
-            name = unknown[0].lstrip("-").partition("=")[0]
-            raise InputError(f"{job.__name__[1:]} takes no {unknown[0]}. {suggest(name, arguments)}")
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        job, quiet = arguments.pop("job"), arguments.pop("quiet")
         if arguments.get("out") == "":
             raise InputError("--out is empty. Give a path.")
         result = job(**arguments)

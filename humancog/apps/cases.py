@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/apps/cases.ipynb #a4ca4bfe
+# %% ../../nbs/lib/apps/cases.ipynb #763f2044
 import dataclasses
 import re
 import shlex
@@ -31,7 +31,7 @@ from ..features.precomputed import is_precomputed
 from ..features.regions import Scene, context_regions, with_regions
 from ..features.scenes import pinned, plain_scenes, store_folder, wanted, with_features
 from ..features.store import find
-from ..jobs import evaluate
+from ..jobs.predicting import evaluate
 from ..systems.losses import pertaining
 from ..systems.registry import configure, system_named
 from ..training.runs import Run, read_run

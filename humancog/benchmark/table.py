@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Benchmark', 'benchmark']
 
-# %% ../../nbs/lib/benchmark/table.ipynb #a8e031b4
+# %% ../../nbs/lib/benchmark/table.ipynb #d562b5a7
 import os
 import platform
 import sys
@@ -27,7 +27,7 @@ from .training import training_rows
 from ..core.config import Config
 from ..core.declaring import names_in
 from ..core.errors import InputError, suggest
-from ..training.runs import hardware
+from ..training.loading import hardware
 
 # %% ../../nbs/lib/benchmark/table.ipynb #ae8e8cb4
 @dataclass(frozen=True)

@@ -90,12 +90,13 @@ def read_value(name: str, value: Any, declared: Setting) -> Any:
         remedy = suggest(str(value), _choices(declared)) if _choices(declared) else f"{declared.help}."
         raise InputError(f"{name} cannot be {value!r} ({e}). {remedy}") from None
 
-# %% ../../nbs/lib/core/declaring.ipynb #e0302424
+# %% ../../nbs/lib/core/declaring.ipynb #4275d22c
 @dataclass_transform(kw_only_default=True)
 class Settings:
     "A group of settings, and their values."
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # what each preset changes from the defaults
+    former_defaults: ClassVar[Mapping[str, Any]] = {}  # for stored runs that are older than a setting
     former_names: ClassVar[Mapping[str, str]] = {}  # as stored runs have them, and the names of today
 
     def __init_subclass__(cls) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOTEBOOK', 'run_grid']
 
-# %% ../../nbs/lib/reports/grid.ipynb #7b3cbf11
+# %% ../../nbs/lib/reports/grid.ipynb #43dcbb42
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -17,10 +17,10 @@ from ..core.errors import InputError
 from ..data.dataset import Dataset
 from ..features.regions import Scene
 from ..features.scenes import plain_scenes
-from ..jobs import locate
 from .plan import SWEEPS, Result, arguments_for
 from ..systems.registry import configure
 from ..systems.rows import Row
+from ..training.folders import locate
 from ..training.runs import Run, read_run
 
 # %% ../../nbs/lib/reports/grid.ipynb #5f638819

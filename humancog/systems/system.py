@@ -18,7 +18,7 @@ from ..core.config import FeatureConfig, LearnerConfig, TrainingConfig
 from ..features.regions import Example
 from .rows import Row
 
-# %% ../../nbs/lib/systems/system.ipynb #43f02347
+# %% ../../nbs/lib/systems/system.ipynb #8df2029b
 @dataclass(frozen=True)
 class Batch:
     "Each system's batch is a dataclass of tensors, or of further batches, that derives from this."
@@ -52,6 +52,8 @@ class System(nn.Module):
     gigabytes: ClassVar[dict[str, float]] = {"base": 6, "large": 11}  # the GPU memory that these presets need
     works_untrained: ClassVar[bool] = False  # so that `start` needs no examples, and `predict` no run
     draws: ClassVar[bool] = False  # its boxes are a random draw, so it is scored by its expected accuracy
+    probed: ClassVar[bool] = True  # it may be run on made-up statements, to see whether its code has changed
+    rounding: ClassVar[float] = 0.002  # the share by which its scores may differ between machines, in full precision
     footprint: ClassVar[int] = 1  # the forward passes that a training pass keeps in memory
     rows: ClassVar[Sequence[Row]] = ()  # its lines in the tables, which a subclass does not inherit
 
@@ -75,6 +77,10 @@ class System(nn.Module):
         "What it starts from, for a table."
         names = [name for setting, name in cfg.read("model").items() if setting not in ("detector", "encoder")]
         return ", ".join(name.partition("@")[0].rpartition("/")[2] for name in names)
+
+    def fingerprint(self) -> str:
+        "Describe whatever shapes the answers and is not shown by scores on made-up statements."
+        return ""
 
     def save_assets(self, folder: Path) -> None:
         "Write whatever `restore` needs, apart from the config and the weights."

@@ -180,12 +180,13 @@ class AlignedConfig(ContrastiveConfig):
     dropout: Dropout = setting(0.1, "Dropout in the Transformer", UNTRAINED)
     feature_dropout: Dropout = setting(0.3, "Dropout on the regions' features", UNTRAINED)
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #10b6aad6
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #a6261274
 @register("aligned")
 class Aligned(System):
     "Compares crops with clauses, and adds a learned correction."
 
     works_untrained = True
+    rounding = 0.05  # its prompts are encoded in half precision
     Config = AlignedConfig
 
     def __init__(self, cfg: Any) -> None:
