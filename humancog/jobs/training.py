@@ -80,7 +80,7 @@ def extract(**settings: Any) -> Extraction:
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #2adac2c0
+# %% ../../nbs/lib/jobs/training.ipynb #721b3371
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -100,10 +100,8 @@ def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Exam
     history = fit(system, examples["train"], examples["val"], checkpoint) if trains(cfg) else iter(())
     write_history(plan.folder, history) if process.is_main_process else list(history)
 
-    scores = {}
-    for split in (split for split in ("val", "test") if examples[split]):
-        system.precompute(examples[split])
-        scores[split] = logits(system, examples[split])
+    system.precompute(examples["val"] + examples["test"])
+    scores = {split: logits(system, examples[split]) for split in ("val", "test") if examples[split]}
     if kind.learns:
         system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
     record_scoring(plan.folder, system, width)

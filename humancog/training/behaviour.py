@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['made_up', 'feature_width', 'Behaviour', 'scoring', 'hardware_key', 'learning']
 
-# %% ../../nbs/lib/training/behaviour.ipynb #d49fe129
+# %% ../../nbs/lib/training/behaviour.ipynb #40bd3da5
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,7 @@ from ..core.probes import Probe, changes, numbers
 from ..data.sample import Sample
 from ..evaluation.calibration import fit_temperature
 from ..evaluation.inference import decoded, logits
-from ..features.regions import Example, Regions, Scene, to_examples
-from ..features.store import Held
+from ..features.regions import Example, Regions, Scene, to_examples, with_regions
 from ..systems.registry import system_named
 from ..systems.system import System
 from .loop import fit
@@ -43,10 +42,10 @@ def _waves(start: int, *shape: int) -> np.ndarray:
     "Make numbers from -1 to 1 that look random, and that no library's upgrade can change."
     return np.sin(np.arange(start, start + np.prod(shape), dtype=float) ** 2).reshape(shape)
 
-# %% ../../nbs/lib/training/behaviour.ipynb #eb114b38
-def _regions(boxes: Sequence[Sequence[int]], labels: list[str], width: int) -> Held:
+# %% ../../nbs/lib/training/behaviour.ipynb #c467ae12
+def _regions(boxes: Sequence[Sequence[int]], labels: list[str], width: int) -> Regions:
     features = _waves(sum(boxes[0]), len(boxes), width).astype(np.float16)
-    return Held(Regions(np.array(boxes, np.float32) / np.float32(_SIZE * 2), np.ones(len(boxes)), labels, features))
+    return Regions(np.array(boxes, np.float32) / np.float32(_SIZE * 2), np.ones(len(boxes)), labels, features)
 
 
 def made_up(width: int, objects: int) -> tuple[list[Sample], list[Example]]:
@@ -55,7 +54,7 @@ def made_up(width: int, objects: int) -> tuple[list[Sample], list[Example]]:
     scene = Scene(Path(), "made up", _SIZE, np.array(_PEOPLE, np.float32) / np.float32(_SIZE * 2), image=picture)
     if width:
         candidates = [_regions([box], ["person"], width) for box in _PEOPLE]
-        scene = scene.having(candidates, _regions(list(_THINGS.values()), list(_THINGS), width), objects)
+        scene = with_regions(scene, candidates, _regions(list(_THINGS.values()), list(_THINGS), width), objects)
     samples = [Sample(f"made up {n}", "made up", _PEOPLE, words) for n, words in enumerate(_STATEMENTS)]
     return samples, to_examples(samples, [scene] * len(samples))
 

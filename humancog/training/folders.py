@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['refuse_changed_code', 'finished', 'Plan', 'locate', 'claimed']
 
-# %% ../../nbs/lib/training/folders.ipynb #c13c5792
+# %% ../../nbs/lib/training/folders.ipynb #232a2b93
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,6 @@ from ..features.regions import Scene
 from ..systems.registry import system_named
 from .checking import changes_in_scoring, changes_in_training
 from .identity import Inputs, differences, identity, inputs_of, run_name
-from .loading import run_config
 from .resuming import Checkpoint
 from .runs import Run, UnfitWeights, read_run, stored_config
 
@@ -88,7 +87,7 @@ def finished(folder: Path, cfg: Config, inputs: Inputs) -> Run | None:
     _tidy(folder)
     return run
 
-# %% ../../nbs/lib/training/folders.ipynb #a85173e5
+# %% ../../nbs/lib/training/folders.ipynb #5903fd1e
 @dataclass(frozen=True)
 class Plan:
     "Where a run goes, what it is made from, and the run itself if it is already there."
@@ -100,9 +99,8 @@ class Plan:
 
 def _changes(run: Run, cfg: Config) -> list[str]:
     "Name what today's code would do differently in making `run`."
-    here = run_config(run, cfg.read("hardware") | {"store": cfg.store})
     try:
-        system = run.load(here.replace(**cfg.read("model", "place")))
+        system = run.load(run.config.replace(**cfg.read("model", "file", "place", "hardware")))
     except UnfitWeights:
         return ["weights"]
     changed = changes_in_scoring(run, system)
