@@ -5,45 +5,46 @@
 # %% auto #0
 __all__ = ['read_source', 'build', 'open_data', 'dataset_of', 'small_demo']
 
-# %% ../../nbs/lib/data/build.ipynb #0342524a
+# %% ../../nbs/lib/data/build.ipynb #8ee1cbf1
+import warnings
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from tqdm.auto import tqdm
 
 from ..core.config import DataConfig
 from ..core.errors import InputError
-from ..core.files import digest, staged
+from ..core.files import digest, staged, user_path
 from ..core.settings import project
 from .dataset import Dataset, Report, is_dataset, read_dataset, statistics
-from .demo import MARKER, write_demo
+from .demo import write_demo
 from .sample import Sample
 from .sample_files import check_unique
-from .sources.flickr import read_flickr
-from .sources.released import read_released, split_files, with_types
-from .sources.vcr import read_vcr
+from .sources.registry import source_of
+from .sources.source import Contents, Request
 from .splits import split_samples
 from .statements import Dropped
 
-# %% ../../nbs/lib/data/build.ipynb #491ad6b9
-def _assemble(
-    source: str, images: Path, results: Iterable[Sample | Dropped], given: dict[str, list[Sample]] | None = None
-) -> Dataset:
-    results = list(tqdm(results, "Reading", unit=" records", delay=2, leave=False))
+# %% ../../nbs/lib/data/build.ipynb #65a9e355
+def _count_types(samples: list[Sample]) -> dict[str, dict[str, int]]:
+    types: dict[str, dict[str, int]] = {}
+    for (kind, subtype), count in Counter((sample.type, sample.subtype) for sample in samples).most_common():
+        types.setdefault(kind, {})[subtype] = count
+    return types
+
+# %% ../../nbs/lib/data/build.ipynb #eb254121
+def _assemble(contents: Contents, paper_rules: bool) -> Dataset:
+    results = list(tqdm(contents.results, "Reading", unit=" records", delay=2, leave=False))
     samples = [result for result in results if isinstance(result, Sample)]
     dropped = Counter(result.reason for result in results if isinstance(result, Dropped))
     if not samples:
         raise InputError(f"None of the {len(results)} records gave a sample (dropped: {dict(dropped)}). Add records.")
-    if not given:
+    if not contents.splits:
         check_unique(samples)
-    splits, unit = (given, "given") if given else split_samples(samples)
-    types: dict[str, dict[str, int]] = {}
-    for (kind, subtype), count in Counter((sample.type, sample.subtype) for sample in samples).most_common():
-        types.setdefault(kind, {})[subtype] = count
+    splits, unit = (contents.splits, "given") if contents.splits else split_samples(samples)
     report = Report(
-        source=source,
-        images=str(images.resolve()),
+        source=contents.name,
+        images=str(contents.images.resolve()),
         read=len(results),
         matched=len(results) - dropped["unmatched"],
         kept=len(samples),
@@ -51,39 +52,25 @@ def _assemble(
         split_by=unit,
         splits={name: len(part) for name, part in splits.items()},
         rules=dict(Counter(result.rule for result in results if result.rule).most_common()),
-        types=types,
+        types=_count_types(samples),
         statistics=statistics(samples),
+        paper_rules=paper_rules,
     )
     return Dataset(splits, report)
 
-
-def _labelled_vcr(folder: Path) -> list[Path]:
-    return [path for split, path in split_files(folder, "question").items() if split != "test"]
-
-
+# %% ../../nbs/lib/data/build.ipynb #acdaebb6
 def read_source(src: Path, images: Path | None = None, vcr: Path | None = None, paper_rules: bool = False) -> Dataset:
     "Make a data set, in memory, from a VCR folder, a Flickr30k Entities folder or files of statements."
-    if not src.is_dir():
-        raise InputError(
-            f"{src} is not a folder. Give the folder that holds the data; data/README.md shows its layout."
-        )
-    if (src / "Sentences").is_dir():
-        return _assemble("flickr", images or src / "flickr30k-images", read_flickr(src))
-    if files := split_files(src, "statement"):
-        vcr = vcr or (images.parent if images else src)
-        splits = read_released(files)
-        samples = [sample for part in splits.values() for sample in part]
-        source = "humancog" if all(sample.original_vcr_annot_id and not sample.rule for sample in samples) else "own"
-        splits = with_types(splits, _labelled_vcr(vcr))
-        images = images or next((path for path in (vcr / "vcr1images", src / "images") if path.is_dir()), src)
-        return _assemble(source, images, (sample for part in splits.values() for sample in part), splits)
-    if records := _labelled_vcr(src):
-        images = images or src / "vcr1images"
-        return _assemble("demo" if (src / MARKER).exists() else "vcr", images, read_vcr(records, images, paper_rules))
-    raise InputError(
-        f"{src} holds no data to build from. It needs VCR's train.jsonl or val.jsonl (VCR's test.jsonl has no labels), "
-        "Flickr30k Entities' Sentences and Annotations, or statements in train.jsonl, val.jsonl and test.jsonl."
-    )
+    source = source_of(src)
+    if paper_rules and "paper_rules" not in source.settings:
+        raise InputError(f"`paper_rules` is for VCR's questions, but {src} holds {source.layout}. Leave it out.")
+    if vcr and "vcr" not in source.settings:
+        warnings.warn(f"`vcr` is not read: it is for released statements, and {src} has none.", stacklevel=2)
+    return _assemble(source.read(Request(src, images, vcr, paper_rules)), paper_rules)
+
+# %% ../../nbs/lib/data/build.ipynb #eba4112b
+def _given(path: str | Path | None) -> Path | None:
+    return user_path(path) if path else None
 
 
 def build(
@@ -94,12 +81,21 @@ def build(
     paper_rules: bool = False,  # use only the rules for the paper's seven question types
 ) -> Dataset:
     "Build a data set and save it. No photo is opened."
-    if Path(out).resolve() == Path(src).resolve():
+    src, out = user_path(src), user_path(out)
+    if out.resolve() == src.resolve():
         raise InputError(f"{out} is the source, whose files would be lost. Choose another `out`.")
-    data = read_source(Path(src), Path(images) if images else None, Path(vcr) if vcr else None, paper_rules)
-    return data.save(Path(out))
+    return read_source(src, _given(images), _given(vcr), paper_rules).save(out)
 
-# %% ../../nbs/lib/data/build.ipynb #ee22e805
+# %% ../../nbs/lib/data/build.ipynb #c743e493
+def _open_built(folder: Path, images: Path | None, paper_rules: bool) -> Dataset:
+    data = read_dataset(folder, images)
+    if paper_rules and not data.report.paper_rules:
+        raise InputError(
+            f"{folder} is already built, so `paper_rules` would change nothing. Leave it out, or give the VCR folder."
+        )
+    return data
+
+# %% ../../nbs/lib/data/build.ipynb #25f0553d
 def open_data(
     data: Path | None,  # a data set or a source; None for the drawn demo
     home: Path,  # where the demo is drawn and built data sets are kept
@@ -109,20 +105,19 @@ def open_data(
 ) -> Dataset:
     "The data set that `data` stands for, built first if need be."
     if data and is_dataset(data):
-        return read_dataset(data, images)
+        return _open_built(data, images, paper_rules)
     src = data or write_demo(home / "demo")
-    made = read_source(src, images if data else None, vcr, paper_rules)
+    made = read_source(src, images, vcr, paper_rules) if data else read_source(src, paper_rules=paper_rules)
     folder = home / "built" / f"{src.resolve().name}-{digest(made.fingerprint, made.report)[:8]}"
     if not folder.exists():
         with staged(folder) as draft:
             made.save(draft)
     return Dataset(made.splits, made.report, folder)
 
-
+# %% ../../nbs/lib/data/build.ipynb #866f2963
 def dataset_of(cfg: DataConfig) -> Dataset:
     "Open the data set of `cfg`. A source is built into the project's data/built folder."
-    data, images, vcr = (Path(path) if path else None for path in (cfg.data, cfg.images, cfg.vcr))
-    return open_data(data, project()[0] / "data", images, vcr, cfg.paper_rules)
+    return open_data(_given(cfg.data), project()[0] / "data", _given(cfg.images), _given(cfg.vcr), cfg.paper_rules)
 
 
 def small_demo(folder: Path, scenes: int = 20) -> Dataset:

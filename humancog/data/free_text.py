@@ -5,33 +5,44 @@
 # %% auto #0
 __all__ = ['parse_free_text']
 
-# %% ../../nbs/lib/data/free_text.ipynb #70e8895a
+# %% ../../nbs/lib/data/free_text.ipynb #d7bc0c1d
 import re
 
 from ..core.errors import InputError
-from .links import parse_statement
+from .links import find_names, split_text
 from .sample import Word
 
-# %% ../../nbs/lib/data/free_text.ipynb #29247066
-_NAME = re.compile(r"[\[<]?(?<![a-z0-9])person[ _]?([xyz]|\d{1,9})(?![a-z0-9-])[\]>]?", re.IGNORECASE)
-_ASKING = re.compile(r"^(?:find |who's )?(?:(?:someone|somebody|the person|a person) )?(?:who )?", re.IGNORECASE)
+# %% ../../nbs/lib/data/free_text.ipynb #d1420876
+_ASKING = re.compile(
+    r"^(?:find |who's )?(?:(?:someone|somebody|(?:the|a|which) person|which one|s?he) )?(?:who )?", re.IGNORECASE
+)
 _VERB = re.compile(
     r"(?:will|would|can|could|may|might|must|should|did|had|just|\w+n't|(?!his\b|this\b)\w+[^su\W]s)\b|is\b"
 )
+
+
+def _about_one(description: str) -> str:
+    rest = _ASKING.sub("", description).rstrip("?")
+    rest = rest[:1].lower() + rest[1:] if rest[1:2].islower() else rest
+    return f"PERSONX {rest}" if _VERB.match(rest.lower()) else f"PERSONX is {rest}"
+
+# %% ../../nbs/lib/data/free_text.ipynb #ef87b6fa
 _LETTERED = re.compile(r"\bperson ?([a-d])\b", re.IGNORECASE)
 _LONGEST = 2000  # characters
 
 
-def parse_free_text(text: str) -> tuple[tuple[Word, ...], list[str]]:
-    "The words, with each link as its person's number in order of first mention, and the persons' names."
+def _check_text(text: str) -> None:
     if len(text) > _LONGEST or not any(map(str.isalnum, text)):
         raise InputError(f'Give a statement of at most {_LONGEST:,} characters, such as "PERSONX is about to leave".')
     if len({letter.upper() for letter in _LETTERED.findall(text)}) > 1:
         raise InputError("Name the persons PERSONX, PERSONY and PERSONZ, or PERSON1, PERSON2 and so on.")
-    if not _NAME.search(text := " ".join(text.split())):
-        rest = _ASKING.sub("", text).rstrip("?")
-        rest = rest[:1].lower() + rest[1:] if rest[1:2].islower() else rest
-        text = f"PERSONX {rest}" if _VERB.match(rest.lower()) else f"PERSONX is {rest}"
-    names = list(dict.fromkeys(name.upper() for name in _NAME.findall(text)))
-    numbered = _NAME.sub(lambda name: f" PERSON{names.index(name[1].upper())} ", text)
-    return parse_statement(numbered), [f"PERSON{name}" for name in names]
+
+# %% ../../nbs/lib/data/free_text.ipynb #62898bb2
+def parse_free_text(text: str) -> tuple[tuple[Word, ...], list[str]]:
+    "Give the words, with each link as its person's number in order of first mention, and the persons' names."
+    _check_text(text)
+    if not find_names(text := " ".join(text.split())):
+        text = _about_one(text)
+    numbers: dict[str, int] = {}
+    words = split_text(text, lambda name: numbers.setdefault(name, len(numbers)))
+    return words, [f"PERSON{name}" for name in numbers]

@@ -31,7 +31,7 @@ _MEASURE = re.compile(
     re.IGNORECASE,
 )
 
-# %% ../../nbs/lib/data/links.ipynb #14746923
+# %% ../../nbs/lib/data/links.ipynb #acc8804f
 def _is_name(found: re.Match[str], mixed: bool) -> bool:
     if found["gap"] != " " or not found["name"].isdigit():
         return True
@@ -40,7 +40,8 @@ def _is_name(found: re.Match[str], mixed: bool) -> bool:
         return False
     if found[0].startswith("person") and (article or measure or mixed):
         raise InputError(
-            f"{found[0]!r} may be a link or plain words. Write PERSON{found['name']} for a link, or else spell the number out."
+            f"{found[0]!r} may be a link or plain words. "
+            f"Write PERSON{found['name']} for a link, or else spell the number out."
         )
     return True
 

@@ -4,22 +4,24 @@
 
 # %% auto #0
 __all__ = ['Size', 'MAX_PIXELS', 'OVERSHOOT', 'inside', 'photo_size', 'as_rgb', 'upright', 'open_photo', 'photo_digest',
-           'fractions', 'overlaps', 'check_fit', 'check_photos']
+           'fractions', 'overlaps', 'check_fit', 'check_on_photo', 'check_photos']
 
-# %% ../../nbs/lib/data/photos.ipynb #da6e8e55
+# %% ../../nbs/lib/data/photos.ipynb #ce6f5f2a
 import math
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from ..core.errors import InputError
 from ..core.files import digest, file_digest
+from .boxes import check_candidates, repeated_box
 from .sample import Box, Sample
 
 # %% ../../nbs/lib/data/photos.ipynb #09822c29
@@ -33,18 +35,21 @@ def inside(folder: Path, name: str, origin: str) -> Path:
     spellings = str(relative), unicodedata.normalize("NFC", str(relative)), unicodedata.normalize("NFD", str(relative))
     return folder / next((spelling for spelling in spellings if (folder / spelling).exists()), relative)
 
-# %% ../../nbs/lib/data/photos.ipynb #6244770c
+# %% ../../nbs/lib/data/photos.ipynb #7c3f0607
 Size = tuple[int, int]  # width, height
 MAX_PIXELS = 175_000_000
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # for good: catch_warnings fails in threads
 
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF"]
+register_heif_opener()
 
+# %% ../../nbs/lib/data/photos.ipynb #152bed8f
 @contextmanager
 def _opened(path: Path, origin: str) -> Iterator[Image.Image]:
     where = f"{origin}: " if origin else ""
     try:
         # Given a path, Pillow maps a grey TIFF into memory, and scrambles it if it is turned.
-        with path.open("rb") as file, Image.open(file, formats=["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF"]) as image:
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -54,13 +59,13 @@ def _opened(path: Path, origin: str) -> Iterator[Image.Image]:
         raise InputError(
             f"{where}the photo {path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down, and its boxes with it."
         ) from None
-    except (OSError, ValueError, SyntaxError) as e:
-        cause = "not a JPEG, PNG, WebP, BMP, GIF or TIFF" if isinstance(e, Image.UnidentifiedImageError) else e
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as e:
+        cause = "not a JPEG, PNG, HEIC, AVIF, WebP, BMP, GIF or TIFF" if isinstance(e, UnidentifiedImageError) else e
         raise InputError(
             f"{where}cannot read the photo {path} ({cause}). Replace it with a whole JPEG or PNG."
         ) from None
 
-
+# %% ../../nbs/lib/data/photos.ipynb #efb74d7e
 def photo_size(path: Path, origin: str = "") -> Size:
     "The upright size of a photo, from its header where that tells."
     with _opened(path, origin) as image:
@@ -69,7 +74,7 @@ def photo_size(path: Path, origin: str = "") -> Size:
         turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if turned else image.size
 
-
+# %% ../../nbs/lib/data/photos.ipynb #268a0453
 def as_rgb(image: Image.Image) -> Image.Image:
     "A picture of any mode in RGB. A plain conversion would clip 16 bits to white, and show what is transparent."
     if image.mode.startswith(("I", "F")):
@@ -83,7 +88,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
-
+# %% ../../nbs/lib/data/photos.ipynb #6dd9bc4d
 def upright(image: Image.Image) -> Image.Image:
     "Turn `image`, in place, as its EXIF says, and give it in RGB."
     image.load()
@@ -106,10 +111,7 @@ def photo_digest(path: Path) -> str:
         clear = image.has_transparency_data and image.convert("RGBA").getchannel("A").getextrema()[0] != 255
         return digest(file_digest(path), 2) if clear or image.format == "TIFF" else file_digest(path)
 
-# %% ../../nbs/lib/data/photos.ipynb #81f58aad
-OVERSHOOT = 0.1  # of the photo's width or height
-
-
+# %% ../../nbs/lib/data/photos.ipynb #bfa042d2
 def fractions(box: Box, size: Size) -> Box:
     "A box as fractions of the photo, clipped to it."
     return tuple([min(max(value / extent, 0.0), 1.0) for value, extent in zip(box, size * 2)])
@@ -121,34 +123,8 @@ def overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # 
     area_a, area_b = ((boxes[:, 2:] - boxes[:, :2]).prod(-1) for boxes in (a, b))
     return shared / (area_a[:, None] + area_b - shared), shared / area_b
 
-
-def _checked_size(path: Path, origin: str) -> Size:
-    size = photo_size(path, origin)
-    with path.open("rb") as file:
-        file.seek(-2, os.SEEK_END)
-        if file.read() not in (b"\xff\xd9", b"\x60\x82"):  # how a whole JPEG or PNG ends; any other may be cut short
-            open_photo(path, origin, scale=0.1)
-    return size
-
-
-def _check_spread(samples: list[Sample], sizes: dict[str, Size]) -> None:
-    boxes = set()
-    for sample in samples:
-        width, height = sizes[sample.img_fn]
-        for x1, y1, x2, y2, *_ in sample.boxes:
-            if max((x1 + x2) / width, (y1 + y2) / height) > 1.02:
-                return
-            if x1 > 0 or y1 > 0:  # at the origin, both conventions agree
-                boxes.add((x1, y1, x2, y2))
-    if len(boxes) > 1:
-        message = (
-            f"{samples[0].where}: from here on, every box is centred in the upper left "
-            "quarter of its photo, as boxes given as x, y, w, h, in percent or for a smaller photo are. Give "
-            "x1, y1, x2, y2 in pixels. If you did, crop the photos to the people."
-        )
-        if len(sizes) >= 4 and len(boxes) >= 8:
-            raise InputError(message)
-        warnings.warn(message, stacklevel=3)
+# %% ../../nbs/lib/data/photos.ipynb #a5499283
+OVERSHOOT = 0.1  # of the photo's width or height
 
 
 def check_fit(box: Box, size: Size, origin: str, photo: str) -> None:
@@ -161,7 +137,52 @@ def check_fit(box: Box, size: Size, origin: str, photo: str) -> None:
             "Give x1, y1, x2, y2 in pixels of this photo, as a viewer shows it."
         )
 
+# %% ../../nbs/lib/data/photos.ipynb #db125f2c
+_UPPER_LEFT = (
+    "every box is centred in the upper left quarter of its photo, as boxes given as x, y, w, h, in percent or for a "
+    "smaller photo are. Give x1, y1, x2, y2 in pixels. If you did, crop the photos to the people."
+)
 
+
+def _suspects(placed: Iterable[tuple[Box, Size]]) -> int:
+    "How many different boxes look like x, y, w, h. None does, if any box cannot be."
+    suspects = set()
+    for (x1, y1, x2, y2, *_), (width, height) in placed:
+        if max((x1 + x2) / width, (y1 + y2) / height) > 1.02:
+            return 0
+        if x1 > 0 or y1 > 0:  # at the origin, both conventions agree
+            suspects.add((x1, y1, x2, y2))
+    return len(suspects)
+
+# %% ../../nbs/lib/data/photos.ipynb #c944d00f
+def check_on_photo(boxes: Sequence[Box], size: Size, origin: str, photo: str = "the photo") -> None:
+    "Make every check on the candidates of a single photo."
+    check_candidates(boxes, origin)
+    if twins := repeated_box(boxes, origin):
+        raise InputError(twins)
+    for box in boxes:
+        check_fit(box, size, origin, photo)
+    if _suspects((box, size) for box in boxes) > 1:
+        warnings.warn(f"{origin}: {_UPPER_LEFT}", stacklevel=2)
+
+# %% ../../nbs/lib/data/photos.ipynb #f682095f
+def _checked_size(path: Path, origin: str) -> Size:
+    size = photo_size(path, origin)
+    with path.open("rb") as file:
+        file.seek(-2, os.SEEK_END)
+        if file.read() not in (b"\xff\xd9", b"\x60\x82"):  # how a whole JPEG or PNG ends; any other may be cut short
+            open_photo(path, origin, scale=0.1)
+    return size
+
+# %% ../../nbs/lib/data/photos.ipynb #f5f8b843
+def _check_spread(samples: list[Sample], sizes: dict[str, Size]) -> None:
+    if (suspects := _suspects((box, sizes[sample.img_fn]) for sample in samples for box in sample.boxes)) > 1:
+        message = f"{samples[0].where}: from here on, {_UPPER_LEFT}"
+        if len(sizes) >= 4 and suspects >= 8:
+            raise InputError(message)
+        warnings.warn(message, stacklevel=3)
+
+# %% ../../nbs/lib/data/photos.ipynb #3696a7c0
 def check_photos(samples: Iterable[Sample], images: Path) -> dict[str, Size]:
     "Check that each sample's photo is there, whole, and holds its boxes. Returns the size for each `img_fn`."
     if not images.is_dir():

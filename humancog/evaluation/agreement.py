@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['flag_of', 'Findings', 'findings', 'write_filtered']
 
-# %% ../../nbs/lib/evaluation/agreement.ipynb #0e0e0c7d
+# %% ../../nbs/lib/evaluation/agreement.ipynb #66f10d09
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
@@ -15,7 +15,7 @@ from statistics import fmean
 import msgspec
 
 from ..core.errors import InputError
-from ..core.files import read_json
+from ..core.files import read_json, user_path
 from ..data.dataset import Dataset, Report, statistics
 from ..data.reviews import FLAGS, Flag, Verdict, read_verdicts
 from ..data.sample import Sample
@@ -28,7 +28,7 @@ def flag_of(verdicts: dict[str, Verdict]) -> Flag | None:
     flags = [verdict for verdict in verdicts.values() if verdict in FLAGS]
     return max(FLAGS, key=flags.count) if flags and 2 * len(flags) >= len(verdicts) else None
 
-# %% ../../nbs/lib/evaluation/agreement.ipynb #a9b8cd7c
+# %% ../../nbs/lib/evaluation/agreement.ipynb #b6dd31fe
 class Findings(msgspec.Struct):
     "What a review found. Shares are from 0 to 1, and None where nothing was there to count."
 
@@ -40,7 +40,7 @@ class Findings(msgspec.Struct):
     unreadable: float | None
     human: Accuracy | None  # over links, once for each reviewer, in the statements that stay
 
-
+# %% ../../nbs/lib/evaluation/agreement.ipynb #99ba9ce6
 def _mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
@@ -88,19 +88,19 @@ def _without(data: Dataset, splits: dict[str, list[Sample]], gone: list[tuple[Sa
     )
     return Dataset(splits, report)
 
-# %% ../../nbs/lib/evaluation/agreement.ipynb #cfff5cff
+# %% ../../nbs/lib/evaluation/agreement.ipynb #9f7b5c3d
 def _check_out(data: Dataset, out: Path) -> None:
     if (out / "report.json").exists():
         filtered = _REASONS["ambiguous"] in read_json(out / "report.json", Report).dropped
         if not filtered or (data.folder and out.samefile(data.folder)):
             raise InputError(f"{out} holds an original data set, which would be lost. Choose another `out`.")
 
-
+# %% ../../nbs/lib/evaluation/agreement.ipynb #f87e1621
 def write_filtered(data: Dataset, reviews: Path, out: Path, splits: Sequence[str] = ("val", "test")) -> Dataset:
     "Write `data` to `out`, without the samples of `splits` that at least half of their reviewers flag."
     if not splits or not set(splits) <= {"val", "test"}:
         raise InputError(f"Cannot filter {list(splits)}. Choose val, test or both.")
-    _check_out(data, out)
+    _check_out(data, out := user_path(out))
     kept, gone = dict(data.splits), []
     for name in dict.fromkeys(splits):
         samples = data.splits[name]
