@@ -27,8 +27,8 @@ Weight = Annotated[float, Meta(ge=0, le=1e6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Dropout = Annotated[float, Meta(ge=0, lt=1)]
 
-# %% ../../nbs/lib/core/declaring.ipynb #676c7fce
-Role = Literal["value", "model", "file", "place", "hardware"]
+# %% ../../nbs/lib/core/declaring.ipynb #a5e4a671
+Role = Literal["value", "model", "file", "place", "hardware", "private"]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.files import output_path, staged
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #947e5fb9
+# %% ../../nbs/lib/data/drawing.ipynb #e243d4b6
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -96,7 +96,7 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 2, gap: int = 12) -> I
 def show(
     sample: Sample,
     photo: Image.Image,
-    predicted: Sequence[int] | None = None,  # a box for each link
+    predicted: Sequence[int | None] | None = None,  # a box for each link
     objects: Sequence[Box] = (),
     labels: Sequence[str] = (),
     width: int = 440,

@@ -21,7 +21,7 @@ def sentence(words: Iterable[str]) -> str:
     "Join words as they are printed, with no space before a comma or an 's."
     return re.sub(r" (?=[.,;:!?)]|'(?:s|re|ll|ve|d|m)\b|n't\b)|(?<=\() ", "", " ".join(words))
 
-# %% ../../nbs/paper/1_task.ipynb #a8ad18b6
+# %% ../../nbs/paper/1_task.ipynb #3005af25
 @dataclass(frozen=True, slots=True)
 class Sample:
     "A statement, the photo that it is about, and the people in that photo."
@@ -63,9 +63,9 @@ class Sample:
         "The file and line of the sample, or else its name, for a message."
         return self.origin or self.annot_id
 
-    def linked_to(self, boxes: Iterable[int]) -> "Sample":
+    def linked_to(self, boxes: Iterable[int | None]) -> "Sample":
         "The same sample with its links pointing to `boxes`, in turn."
-        picks = iter(boxes)
+        picks = ("(unanswered)" if box is None else box for box in boxes)
         return replace(self, statement=tuple(next(picks) if isinstance(w, int) else w for w in self.statement))
 
     def reordered(self, order: Sequence[int]) -> "Sample":
@@ -80,8 +80,8 @@ def left_to_right(sample: Sample) -> list[int]:
     "The numbers of a sample's boxes by their left edges, and then by their other edges."
     return sorted(range(len(sample.boxes)), key=lambda number: sample.boxes[number][:4])
 
-# %% ../../nbs/paper/1_task.ipynb #860329af
-def marks(sample: Sample, chosen: Sequence[int]) -> list[float]:
+# %% ../../nbs/paper/1_task.ipynb #8e68bb82
+def marks(sample: Sample, chosen: Sequence[int | None]) -> list[float]:
     "Mark the candidate chosen for each link: 1 if it is the true one, else 0."
     return [float(box == true) for box, true in zip(chosen, sample.links, strict=True)]
 

@@ -38,12 +38,13 @@ def _calibration_error(sure: np.ndarray, right: np.ndarray) -> float:
     bins = (10 * sure).astype(int).clip(0, 9)
     return float(abs(np.bincount(bins, sure - right)).sum() / len(sure))
 
-# %% ../../nbs/lib/evaluation/confidence.ipynb #67931787
+# %% ../../nbs/lib/evaluation/confidence.ipynb #a4b1efbd
 def reliability(predictions: Sequence[Prediction], hits: Sequence[float]) -> Reliability | None:
     "Hold the predictions' probabilities against `hits`, a mark for each link. Without probabilities, give None."
-    if not all(prediction.probs for prediction in predictions):
+    answered = [prediction for prediction in predictions if set(prediction.boxes) != {None}]
+    if not answered or not all(prediction.probs for prediction in answered):
         return None
-    sure = np.array([p for prediction in predictions for p in prediction.confidences()])
+    sure = np.array([p for each in predictions for p in each.confidences() or [0.0] * len(each.boxes)])
     right = np.array(hits)
     close = sum(sum(prediction.close_calls()) for prediction in predictions)
     return Reliability(

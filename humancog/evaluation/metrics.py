@@ -98,7 +98,7 @@ def _where_size_fails(marked: Marked) -> Accuracy | None:
             kept.append((sample, hard))
     return summarise(kept) if kept else None
 
-# %% ../../nbs/lib/evaluation/metrics.ipynb #727e7e68
+# %% ../../nbs/lib/evaluation/metrics.ipynb #b240e7a0
 _SEEN_AS = {"train": "learnt from", "val": "was chosen on"}
 
 
@@ -110,6 +110,7 @@ class Score(msgspec.Struct):
     hard: Accuracy | None = None  # on the links that big-to-small gets wrong
     reliability: Reliability | None = msgspec.field(default=None, name="trust")  # its key in metrics.json
     seen: dict[str, int] = {}  # photos that the run had in its "train" or "val" split
+    unanswered: int = 0  # links, which count as wrong
 
     @property
     def unfair(self) -> str:
@@ -122,6 +123,8 @@ class Score(msgspec.Struct):
         lines = [f"{'accuracy':<18}{self.overall} in {counts}; 95% intervals"]
         if self.unfair:
             lines.append(self.unfair)
+        if self.unanswered:
+            lines.append(f"{'unanswered':<19}{self.unanswered:,} of the {self.overall.links:,} links, counted as wrong")
         if self.hard:
             lines.append(f"{'where size fails':<18}{self.hard}")
         for name, groups in self.by.items():
@@ -130,7 +133,7 @@ class Score(msgspec.Struct):
             lines.append(str(self.reliability))
         return "\n".join(lines)
 
-# %% ../../nbs/lib/evaluation/metrics.ipynb #50018c48
+# %% ../../nbs/lib/evaluation/metrics.ipynb #b15a9f96
 def score_predictions(samples: Sequence[Sample], predictions: Sequence[Prediction], expected: bool = False) -> Score:
     "Score each sample's prediction."
     pairs = list(zip(samples, predictions, strict=True))
@@ -142,6 +145,7 @@ def score_predictions(samples: Sequence[Sample], predictions: Sequence[Predictio
         hard=_where_size_fails(marked),
         reliability=reliability(predictions, [mark for _, own in marked for mark in own]),
         seen=dict(Counter(seen.values())),
+        unanswered=sum(prediction.boxes.count(None) for prediction in predictions),
     )
 
 

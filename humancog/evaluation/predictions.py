@@ -16,25 +16,29 @@ from ..core.errors import InputError
 from ..core.files import output_path, read_records, user_path
 from ..data.sample import Sample
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #37bdcf1d
+# %% ../../nbs/lib/evaluation/predictions.ipynb #d160c9d7
+def _rivals(box: int, row: list[float]) -> list[int]:
+    return sorted((n for n, p in enumerate(row) if n != box and 2 * p >= row[box]), key=lambda n: -row[n])
+
+
 class Prediction(msgspec.Struct, omit_defaults=True):
     "One entry for each link in reading order, with boxes numbered as in the sample."
 
     annot_id: str | int
-    boxes: list[int]
+    boxes: list[int | None]
     probs: list[list[float]] | None = None  # for each link, over the boxes
     seen: Literal["train", "val"] | None = None  # the predicting run learnt from this photo, or was chosen on it
+    nobody: list[bool] | None = None  # for each link, whether the system says that no box fits
+    reason: str | None = None  # in the system's own words
+    problem: str | None = None  # why a link has no answer
 
     def confidences(self) -> list[float]:
         "The probability of each link's box."
-        return [row[box] for box, row in zip(self.boxes, self.probs or ())]
+        return [0.0 if box is None else row[box] for box, row in zip(self.boxes, self.probs or ())]
 
     def rivals(self) -> list[list[int]]:
         "For each link, the other boxes that are at least half as likely as its own, likeliest first."
-        return [
-            sorted((n for n, p in enumerate(row) if n != box and 2 * p >= row[box]), key=lambda n: -row[n])
-            for box, row in zip(self.boxes, self.probs or ())
-        ]
+        return [[] if box is None else _rivals(box, row) for box, row in zip(self.boxes, self.probs or ())]
 
     def close_calls(self) -> list[bool]:
         "Whether each link has a rival."
@@ -51,14 +55,16 @@ def _check_probs(probs: list[list[float]], links: int, count: int, origin: str) 
                 "Take the softmax of logits, divide percentages by 100, or leave probs out."
             )
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #dd422ed9
+# %% ../../nbs/lib/evaluation/predictions.ipynb #72f996dd
 def _check_prediction(prediction: Prediction, sample: Sample, origin: str) -> None:
     links, count = len(sample.links), len(sample.boxes)
-    if len(prediction.boxes) != links or not all(0 <= box < count for box in prediction.boxes):
+    if len(prediction.boxes) != links or not all(box is None or 0 <= box < count for box in prediction.boxes):
         raise InputError(
             f"{origin}: boxes is {prediction.boxes}. Give one number from 0 to {count - 1} for each of the "
-            f"statement's {links} links, repeated mentions included."
+            f"statement's {links} links, repeated mentions included, or null for no answer."
         )
+    if prediction.nobody and len(prediction.nobody) != links:
+        raise InputError(f"{origin}: nobody must have true or false for each of the {links} links, or be left out.")
     if prediction.probs:
         _check_probs(prediction.probs, links, count, origin)
 
