@@ -21,7 +21,7 @@ from .core.errors import InputError, suggest
 from .core.files import user_path
 from .core.settings import all_settings
 
-# %% ../nbs/lib/cli.ipynb #c7f4152d
+# %% ../nbs/lib/cli.ipynb #2089d8f7
 def _build(**arguments: Any) -> object:
     data = humancog.build(**arguments)
     report = data.report
@@ -49,9 +49,9 @@ def _score(predictions: str, gold: str, json: bool) -> object:
 
 
 def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
-    from humancog.apps.answer import picture_format
+    from humancog.data.drawing import picture_path
 
-    if out and picture_format(Path(out)) and Path(out).exists() and Path(out).samefile(photo):
+    if out and picture_path(Path(out)) and Path(out).exists() and Path(out).samefile(photo):
         raise InputError(f"{out} is the photo itself, which would be lost. Choose another --out.")
     found = humancog.ground(photo, text, **arguments)
     if out:

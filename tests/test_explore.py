@@ -20,6 +20,7 @@ from playwright.sync_api import expect
 
 import humancog
 from humancog.benchmark.generated import fill_store, stored_only
+from humancog.core.config import FeatureConfig
 from humancog.data.build import small_demo
 from humancog.data.sample import Sample
 
@@ -54,8 +55,10 @@ def run(project):
     words = (0, "writes", MARKUP, STATEMENT.partition(MARKUP)[2].strip())
     turned = Sample("turned", "turned.jpg", (BOX, (160, 60, 290, 390)), words, type=MARKUP)
     data = replace(demo, splits=demo.splits | {"test": [turned, *demo.splits["test"]]}).save(project.folder / "set")
-    made = humancog.train(data=data.folder, model="big-to-small", out=project.folder / "mine", **features)
-    fill_store(data, made.config, width=4)
+    made = humancog.train(data=data.folder, model="big-to-small", out=project.folder / "mine")
+    fill_store(data, FeatureConfig(**features), width=4)
+    lines = [f"{name} = {value}" for name, value in features.items()]
+    (project.folder / "settings.ini").write_text("\n".join(["[humancog]", *lines]))
     return made
 
 

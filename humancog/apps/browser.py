@@ -5,24 +5,23 @@
 # %% auto #0
 __all__ = ['Browser', 'browse']
 
-# %% ../../nbs/lib/apps/browser.ipynb #ad2281d0
+# %% ../../nbs/lib/apps/browser.ipynb #35f11c3e
 import io
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
 from PIL import Image, ImageDraw
 
-from .cases import OUTCOMES, Case, Cases, gather, outcomes
+from .cases import OUTCOMES, Case, Cases, Runs, gather, outcomes
 from ..core.errors import InputError
 from ..data.drawing import colour, draw_boxes
 from ..data.photos import open_photo
 from ..data.sample import Sample, sentence
-from ..training.runs import Run
+from ..evaluation.metrics import SEEN_AS
 
-# %% ../../nbs/lib/apps/browser.ipynb #2dc09601
+# %% ../../nbs/lib/apps/browser.ipynb #89534c08
 def _person(number: int) -> str:
     return f'<b style="background: {colour(number)}; color: white; padding: 0 4px">PERSON{number}</b>'
 
@@ -30,31 +29,28 @@ def _person(number: int) -> str:
 def _statement(sample: Sample) -> str:
     return sentence(_person(word) if isinstance(word, int) else escape(word, quote=False) for word in sample.statement)
 
-
+# %% ../../nbs/lib/apps/browser.ipynb #ba109c34
 def _prediction(case: Case, run: str) -> str:
     prediction, lines = case.predictions[run], []
     for true, box, rivals, row in zip(case.sample.links, prediction.boxes, prediction.rivals(), prediction.probs or ()):
         chances = ", ".join(f"{_person(number)} {row[number]:.0%}" for number in (box, *rivals[:2]))
-        lines.append(f"<br>{'✓' if box == true else '✗'} {_person(true)} → {chances}")
-    verdict = ", ".join(outcomes(case.sample, prediction))
-    return (
-        f'<i>Predicted ({verdict})</i><div class="predicted">{_statement(case.predicted(run))}</div>'
-        + "".join(lines)[4:]
-    )
+        lines.append(f"{'✓' if box == true else '✗'} {_person(true)} → {chances}")
+    if prediction.seen:
+        lines.append(f"<i>No fair test: the run {SEEN_AS[prediction.seen]} this photo.</i>")
+    verdict, predicted = ", ".join(outcomes(case.sample, prediction)), _statement(case.predicted(run))
+    return f'<i>Predicted ({verdict})</i><div class="predicted">{predicted}</div>' + "<br>".join(lines)
 
-
+# %% ../../nbs/lib/apps/browser.ipynb #526fcb56
 def _objects(case: Case, owners: list[list[int]]) -> str:
     if not case.scene.context:
         return "The store has no context objects for this photo."
-    labels, lines = (
-        case.scene.labels,
-        [f"<i>{sum(map(bool, owners))} of {len(owners)} context objects pertain to someone</i>"],
-    )
+    labels = case.scene.labels
+    lines = [f"<i>{sum(map(bool, owners))} of {len(owners)} context objects pertain to someone</i>"]
     for person in sorted({person for some in owners for person in some}):
         lines.append(f"{_person(person)} {escape(', '.join(name for name, o in zip(labels, owners) if person in o))}")
     return "<br>".join(lines)
 
-
+# %% ../../nbs/lib/apps/browser.ipynb #be8de3d4
 def _text(case: Case, run: str | None, owners: list[list[int]]) -> str:
     sample = case.sample
     parts = {
@@ -65,7 +61,7 @@ def _text(case: Case, run: str | None, owners: list[list[int]]) -> str:
     }
     return "".join(f'<div class="{name}" style="margin-bottom: 12px">{part}</div>' for name, part in parts.items())
 
-
+# %% ../../nbs/lib/apps/browser.ipynb #640909fc
 def _picture(case: Case, owners: list[list[int]], width: int = 640) -> Image.Image:
     "The photo with its candidates. An object is tinted in its person's colour, or else outlined in white."
     photo = open_photo(case.scene.photo, case.sample.origin, scale=min(width / case.scene.size[0], 1))
@@ -77,29 +73,33 @@ def _picture(case: Case, owners: list[list[int]], width: int = 640) -> Image.Ima
     labels = [label if some else "" for label, some in zip(case.scene.labels, owners)] if owners else []
     return draw_boxes(photo, (case.people * (photo.size * 2)).tolist(), list(objects), width, labels=labels)
 
-# %% ../../nbs/lib/apps/browser.ipynb #40f53f6f
+# %% ../../nbs/lib/apps/browser.ipynb #c03e538a
+_SNUG = {"description_width": "auto"}
+
+
+def _menu(name: str, values: Sequence[str], everything: bool = True) -> widgets.Dropdown:
+    options = [(value, value) for value in dict.fromkeys(values)]
+    layout = {"width": "auto", "max_width": "24em", "display": None if values else "none"}
+    options = [("all", None), *options] if everything else options
+    return widgets.Dropdown(description=name, options=options, layout=layout, style=_SNUG)
+
+
+def _slider(name: str, value: float, tooltip: str) -> widgets.FloatLogSlider:  # most IoUs are tiny
+    look = {"description": name, "tooltip": tooltip, "layout": {"width": "420px"}, "style": _SNUG}
+    return widgets.FloatLogSlider(max(value, 1e-4), min=-4, max=0, step=0.05, continuous_update=False, **look)
+
+# %% ../../nbs/lib/apps/browser.ipynb #fa426f34
 class Browser(widgets.VBox):
     "The cases that its menus select, one at a time."
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self.shown = cases, list[Case]()
-        snug = {"description_width": "auto"}
-
-        def menu(name: str, values: Sequence[str], everything: bool = True) -> widgets.Dropdown:
-            options = [("all", None)] * everything + [(value, value) for value in dict.fromkeys(values)]
-            layout = {"width": "auto", "max_width": "24em", "display": None if values else "none"}
-            return widgets.Dropdown(description=name, options=options, layout=layout, style=snug)
-
-        def slider(name: str, value: float, tooltip: str) -> widgets.FloatLogSlider:  # most IoUs are tiny
-            look = {"description": name, "tooltip": tooltip, "layout": {"width": "420px"}, "style": snug}
-            return widgets.FloatLogSlider(max(value, 1e-4), min=-4, max=0, step=0.05, continuous_update=False, **look)
-
-        self.run = menu("Run", list(cases.runs), everything=False)
-        self.split = menu("Split", [case.split for case in cases.all], everything=False)
-        self.type = menu("Type", sorted({case.type for case in cases.all}))
-        self.outcome = menu("Outcome", list(OUTCOMES) if cases.runs else [])
-        self.t1 = slider("T1", cases.config.t1, "An object's IoU with its person must exceed this")
-        self.t2 = slider("T2", cases.config.t2, "Its IoU with anyone else must stay below this")
+        self.run = _menu("Run", list(cases.runs), everything=False)
+        self.split = _menu("Split", [case.split for case in cases.all], everything=False)
+        self.type = _menu("Type", sorted({case.type for case in cases.all}))
+        self.outcome = _menu("Outcome", list(OUTCOMES) if cases.runs else [])
+        self.t1 = _slider("T1", cases.config.t1, "An object's IoU with its person must exceed this")
+        self.t2 = _slider("T2", cases.config.t2, "Its IoU with anyone else must stay below this")
         self.back, self.next = widgets.Button(description="Back"), widgets.Button(description="Next")
         self.place = widgets.BoundedIntText(1, min=1, layout={"width": "6em"})
         self.count, self.text = widgets.Label().add_class("count"), widgets.HTML(layout={"flex": "1 1 260px"})
@@ -162,11 +162,11 @@ class Browser(widgets.VBox):
     def __repr__(self) -> str:
         return f"A browser of {len(self.cases.all):,} statements. Run this in JupyterLab to use it."
 
-
+# %% ../../nbs/lib/apps/browser.ipynb #65e7dcda
 def browse(
-    runs: str | Path | Run | Sequence[str | Path | Run] | None = (),
+    runs: Runs = (),
     splits: str | Sequence[str] | None = None,  # without it, all
     **settings: Any,  # data, images, store
 ) -> Browser:
-    "A browser of `runs` on `data`; without `data`, on the first run's; with neither, of the demo."
+    "Open a browser of `runs` on `data`; without `data`, on the first run's; with neither, of the demo."
     return Browser(gather(runs, splits, **settings))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #90950b0d
+# %% ../../nbs/lib/apps/ground.ipynb #dc243b4d
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .answer import Answer, Person
+from .grounding import Grounding, Person
 from ..core.errors import InputError
 from ..core.files import file_digest
 from ..core.settings import project
@@ -65,7 +65,7 @@ def _checked(boxes: Any, size: Size) -> list[Box]:
         check_fit(box, size, "`boxes`", "the photo")
     return [box[:4] for box in given]
 
-# %% ../../nbs/lib/apps/ground.ipynb #ad834fc8
+# %% ../../nbs/lib/apps/ground.ipynb #58c8a9a2
 _MOST_FOUND = 10
 
 
@@ -106,7 +106,7 @@ class Grounder:
         self.last = _Seen(key, people, scene, note)
         return self.last
 
-    def __call__(self, photo: Photo, statement: str, boxes: Any = None) -> Answer:
+    def __call__(self, photo: Photo, statement: str, boxes: Any = None) -> Grounding:
         (words, names), system = parse_free_text(statement), self.system
         seen = self._look(photo, boxes)
         if len(names) > len(seen.people):
@@ -121,7 +121,7 @@ class Grounder:
         probs, rivals, persons = made.probs or [], made.rivals(), []
         for name, link in zip(names, map(sample.links.index, sample.persons)):  # each person's first mention
             persons.append(Person(name, made.boxes[link], seen.people[made.boxes[link]], probs[link], rivals[link]))
-        return Answer(words, persons, seen.people, seen.scene.size, seen.scene.picture(), seen.note)
+        return Grounding(words, persons, seen.people, seen.scene.size, seen.scene.picture(), seen.note)
 
 
 @lru_cache(maxsize=1)
@@ -135,7 +135,7 @@ def ground(
     boxes: Sequence[Sequence[float]] | np.ndarray | None = None,  # x1, y1, x2, y2 in pixels; without them, detected
     run: str | Path | Run | None = None,  # without it, untrained `aligned`
     **settings: Any,
-) -> Answer:
+) -> Grounding:
     "Find who is meant."
     if not isinstance(photo, Photo):
         raise InputError(

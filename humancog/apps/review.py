@@ -194,7 +194,7 @@ _STYLE = """
 }
 """
 
-# %% ../../nbs/lib/apps/review.ipynb #a9bbabfa
+# %% ../../nbs/lib/apps/review.ipynb #9e720fdd
 class Review(anywidget.AnyWidget):
     "A blind review of one split, which opens at the first statement that its reviewer has not answered."
 
@@ -253,7 +253,7 @@ class Review(anywidget.AnyWidget):
         if action == "back":
             self._show(max(place - 1, 0))
         elif action == "forward":
-            self._show(place + bool(self.view.get("verdict")))
+            self._show(place + 1 if self.view.get("verdict") else place)
         elif "photo" in self.view:
             self._answer(place, action)
 

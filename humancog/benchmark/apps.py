@@ -29,7 +29,7 @@ from ..core.config import FeatureConfig
 from ..data.build import read_source
 from ..features.pretrained import load, load_model
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #77a1ce42
+# %% ../../nbs/lib/benchmark/apps.ipynb #d66d66d2
 _DOING = ["is about to leave", "has just heard some good news", "works in a hospital", "wants to take a picture of it"]
 
 
@@ -52,7 +52,7 @@ def _plain_ground() -> Any:
 
     return ground
 
-
+# %% ../../nbs/lib/benchmark/apps.ipynb #5591a840
 def grounding_rows(folder: Path, quick: bool) -> Iterator[Measurement]:
     "Medians over photos of 2,048×512 pixels, with the models loaded."
     if not (find_spec("ipywidgets") and find_spec("skimage")):
@@ -80,7 +80,7 @@ def grounding_rows(folder: Path, quick: bool) -> Iterator[Measurement]:
             f"`ground`, {name}", f"{theirs:.2f} s", f"{wait:.2f} s", f"{theirs / wait:.1f}×", f"at most {target} s"
         )
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #822aecb4
+# %% ../../nbs/lib/benchmark/apps.ipynb #416b3203
 _OURS = """
 import json, sys, time, humancog
 with humancog.explore(sys.argv[2:], **json.loads(sys.argv[1])) as app:
@@ -113,7 +113,7 @@ def _plain_load(cases: Cases) -> None:
         dataset.evaluate_detections(f"{run}_predicted", "truth", f"eval_{run}", iou=SAME_BOX, progress=False)
     dataset.delete()
 
-
+# %% ../../nbs/lib/benchmark/apps.ipynb #dba90e6d
 def explore_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The time until the App is there."
     count = 20 if quick else 4900

@@ -25,7 +25,7 @@ from ..data.build import build
 from ..data.sample_files import encode_samples
 from ..evaluation.predictions import Prediction
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #c72f6df0
+# %% ../../nbs/lib/benchmark/commands.ipynb #000b50c3
 _JSON_ALONE = """
 import json
 names = [json.loads(line)["metadata_fn"] for line in open("train.jsonl")]
@@ -41,11 +41,14 @@ def read_with_json(src: Path) -> int:
 def _to_score(folder: Path, frames: int) -> tuple[Path, Path]:
     samples = build(write_vcr(folder / "vcr", frames, outlines=False), folder / "set").samples
     (folder / "gold.jsonl").write_bytes(encode_samples(samples))
-    made = [Prediction(s.annot_id, [0] * len(s.links), [[0.123456] * len(s.boxes)] * len(s.links)) for s in samples]
+    made = [
+        Prediction(s.annot_id, [0] * len(s.links), [[round(1 / len(s.boxes), 6)] * len(s.boxes)] * len(s.links))
+        for s in samples
+    ]
     (folder / "predictions.jsonl").write_bytes(json_lines(made))
     return folder / "predictions.jsonl", folder / "gold.jsonl"
 
-
+# %% ../../nbs/lib/benchmark/commands.ipynb #70f515df
 def command_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "`humancog build` beside json, and the commands that should start at once."
     frames, rounds = (50, 1) if quick else (10_000, 3)
@@ -68,7 +71,7 @@ def command_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     }.items():
         yield Measurement(name, "", "", f"{median(seconds(work) for _ in range(rounds)):.2f} s", "under 1 s")
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #348410ae
+# %% ../../nbs/lib/benchmark/commands.ipynb #700cd0ea
 _NOTEBOOKS = Path(humancog.__file__).parents[1] / "nbs"  # in a checkout
 
 
@@ -94,7 +97,7 @@ def _jobs(folder: Path, scale: int, unit: int) -> Iterator[tuple[str, str, list[
     size = f"{len(data.splits['train']):,} statements"
     yield "predict", size, [folder / "set/train.jsonl"], lambda: {"run": run, "store": stored["store"], "out": fresh()}
 
-
+# %% ../../nbs/lib/benchmark/commands.ipynb #4a70bf40
 def _through_notebook(job: str, paths: list[Path], settings: dict[str, Any], folder: Path) -> None:
     if job == "build":
         settings |= {"data": paths[0]}
@@ -104,7 +107,7 @@ def _through_notebook(job: str, paths: list[Path], settings: dict[str, Any], fol
     flags = [part for item in settings.items() for part in ("-p", *item)]
     python("-m", "papermill", _NOTEBOOKS / f"{job}.ipynb", "out.ipynb", *flags, cwd=folder)
 
-
+# %% ../../nbs/lib/benchmark/commands.ipynb #70630052
 def scale_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "Each job's time on a usual input and on ten times as much."
     times: dict[tuple[str, str], list[tuple[str, float]]] = {}
@@ -126,7 +129,7 @@ def scale_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
             f"`{job}`, {way}", cells[0], cells[-1], f"{sizes[-1][1] / sizes[0][1]:.1f}× as long", "at most about 10×"
         )
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #f16de900
+# %% ../../nbs/lib/benchmark/commands.ipynb #4d082fb5
 _WATCHED = """
 import json, sys, threading, time, humancog
 peak = 0
@@ -139,7 +142,7 @@ humancog.train(**json.loads(sys.argv[1]))
 print(peak)
 """
 
-
+# %% ../../nbs/lib/benchmark/commands.ipynb #d9ebe3f8
 def memory_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The peak private memory of `train` with 67,000 photos and 134,000 statements. Takes 8 GB of disk."
     if sys.platform != "linux":

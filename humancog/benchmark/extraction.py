@@ -64,14 +64,14 @@ def agreement(plain: dict[str, Regions], ours: dict[str, Regions]) -> tuple[floa
         cosines.append(torch.cosine_similarity(torch.tensor(a).float(), torch.tensor(b).float()))
     return torch.cat(cosines).mean().item(), int(found), int(confident)
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #f08c9990
+# %% ../../nbs/lib/benchmark/extraction.ipynb #73f310ea
 def some_tasks(data: Dataset, cfg: FeatureConfig, count: int) -> list[Task]:
     "All that `count` photos need, spread evenly over `data`."
     samples = sorted({sample.img_fn: sample for sample in data.samples}.values(), key=lambda sample: sample.img_fn)
     samples, cfg = samples[:: max(len(samples) // count, 1)][:count], pinned(cfg)
     return [wanted(scene, s, data.images, cfg)[0] for scene, s in zip(plain_scenes(samples, data.images), samples)]
 
-
+# %% ../../nbs/lib/benchmark/extraction.ipynb #0cb77dc6
 def compare(cfg: FeatureConfig, tasks: Sequence[Task], warm: int) -> tuple[list[float], tuple[float, int, int]]:
     "Seconds a photo for the plain path and for ours, after `warm` photos, and their `agreement`."
     plain, ours = PlainExtractor(cfg, this_process().device), Extractor(cfg, this_process().device)
@@ -88,7 +88,7 @@ def compare(cfg: FeatureConfig, tasks: Sequence[Task], warm: int) -> tuple[list[
     times = in_turns(lambda: run_plain(tasks), lambda: run_ours(tasks), rounds=1)
     return [time / len(tasks) for time in times], agreement(*made)
 
-
+# %% ../../nbs/lib/benchmark/extraction.ipynb #07010a6a
 def extraction_rows(folder: Path, real: Dataset | None = None, quick: bool = False) -> Iterator[Measurement]:
     "On generated 1920×1080 frames with random weights, or on the photos of `real` with the pretrained models."
     on_gpu = this_process().device.type == "cuda"

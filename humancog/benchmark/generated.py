@@ -24,7 +24,7 @@ from ..features.scenes import pinned, plain_scenes, store_folder, wanted
 from ..features.store import StoreWriter
 from ..systems.layers.text import NAMES
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #c8b37ad7
+# %% ../../nbs/lib/benchmark/generated.ipynb #7a14e951
 _WORDS = {
     "ING": "holding watching moving carrying hiding opening cleaning checking lifting pushing touching leaving".split(),
     "VERB": "hold watch move carry hide open clean check lift push touch leave".split(),
@@ -52,11 +52,11 @@ def _jpeg(size: Size) -> bytes:
     Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC).save(buffer := io.BytesIO(), "JPEG")
     return buffer.getvalue()
 
-
+# %% ../../nbs/lib/benchmark/generated.ipynb #2e1b1393
 def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool = True) -> Path:
     "A folder in VCR's layout with two records for each frame."
     rng, jpeg, records = random.Random(frames), _jpeg(size), list[dict[str, Any]]()
-    outline = [[[rng.randrange(1000), rng.randrange(1000)] for _ in range(290 * outlines)]]
+    outline = [[[rng.randrange(1000), rng.randrange(1000)] for _ in range(290 if outlines else 0)]]
     for number in range(frames):
         name, people = f"film{number % 50}/clip{number}@0", min(2 + int(rng.expovariate(1 / 2.7)), 10)
         objects = ["person"] * people + ["chair", "cup", "tie"]
@@ -76,7 +76,7 @@ def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool =
     (folder / "train.jsonl").write_bytes(json_lines(records))
     return folder
 
-
+# %% ../../nbs/lib/benchmark/generated.ipynb #87b27c28
 def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
     "Store random features for `data`, with 10 to 100 context objects in each photo."
     cfg, rng = pinned(cfg), np.random.default_rng(0)
@@ -93,7 +93,7 @@ def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
                 boxes = np.hstack([corners, corners + rng.uniform(0.02, 0.2, (count, 2))])
                 writer.add(key, Regions(boxes, np.ones(count), ["thing"] * count, rows[first : first + count]))
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #e840ea0a
+# %% ../../nbs/lib/benchmark/generated.ipynb #2698c0a1
 _BERTS = {"small": (384, 6, 12, 30_522), "large": (1024, 24, 16, 28_996)}  # width, layers, heads, vocabulary
 
 
@@ -115,7 +115,7 @@ def random_bert(folder: Path, preset: str) -> str:
     model = BertModel(BertConfig(vocab_size=vocabulary, num_hidden_layers=layers, **sizes))
     return _save(folder, model, BertTokenizer({word: number for number, word in enumerate(words)}))
 
-
+# %% ../../nbs/lib/benchmark/generated.ipynb #c93a03dc
 def random_vision(folder: Path) -> dict[str, Any]:
     "Settings for a DETR-ResNet-50 and a SigLIP base. Untrained, the detector is sure of nothing, so all 100 are kept."
     import transformers as hf
@@ -128,9 +128,10 @@ def random_vision(folder: Path) -> dict[str, Any]:
         "threshold": 0.0,
     }
 
-
+# %% ../../nbs/lib/benchmark/generated.ipynb #74f8c419
 def stored_only(folder: Path) -> dict[str, Any]:
-    "Settings for features that `fill_store` makes: the encoder is a folder with no model, so none can be extracted."
-    (folder / "no-encoder").mkdir(parents=True, exist_ok=True)
-    (folder / "no-encoder/config.json").write_text("{}")
-    return {"detector": "none", "encoder": str(folder / "no-encoder"), "store": str(folder / "store")}
+    "Settings for features that `fill_store` makes: its models are an empty folder, so nothing can be extracted."
+    (folder / "no-model").mkdir(parents=True, exist_ok=True)
+    (folder / "no-model/config.json").write_text("{}")
+    empty = str(folder / "no-model")
+    return {"detector": empty, "encoder": empty, "store": str(folder / "store")}

@@ -29,7 +29,7 @@ from ..core.declaring import names_in
 from ..core.errors import InputError, suggest
 from ..training.loading import hardware
 
-# %% ../../nbs/lib/benchmark/table.ipynb #ae8e8cb4
+# %% ../../nbs/lib/benchmark/table.ipynb #678bc8cc
 @dataclass(frozen=True)
 class Benchmark:
     "The rows of each part that was run, and the machine that they were measured on."
@@ -48,7 +48,7 @@ class Benchmark:
 
     _repr_markdown_ = __repr__
 
-
+# %% ../../nbs/lib/benchmark/table.ipynb #f759b3be
 def benchmark(
     only: str | Sequence[str] | None = None,  # some of: training, extraction, commands, ground, explore, scale, memory
     data: str | Path | None = None,  # real photos for the extraction part, which then uses the pretrained models

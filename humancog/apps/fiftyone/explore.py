@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['App', 'explore']
 
-# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #7f8f5bbf
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #6357aaaa
 import atexit
 import html
 import signal
@@ -16,19 +16,17 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ..cases import Cases, gather
+from ..cases import Cases, Runs, gather
 from ...core.errors import InputError
-from ...training.runs import Run
 
 if TYPE_CHECKING:
     import fiftyone as fo
 
     from humancog.apps.fiftyone.servers import Server
 
-# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #7d865580
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #87715a93
 _OPEN = ExitStack()  # the servers of this process's App: FiftyOne has one connection, so there is one at a time
 
 
@@ -50,8 +48,9 @@ class App:
     def wait(self) -> None:
         "Return at Ctrl-C or SIGTERM."
         with ExitStack() as undo, suppress(KeyboardInterrupt):
-            for number in (signal.SIGINT, signal.SIGTERM) * (threading.current_thread() is threading.main_thread()):
-                undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+            if threading.current_thread() is threading.main_thread():
+                for number in signal.SIGINT, signal.SIGTERM:
+                    undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
             while self._server.alive():
                 time.sleep(0.2)
             if self._server.log.exists():  # else it was closed
@@ -76,9 +75,9 @@ class App:
             f'<iframe src="{url}" title="FiftyOne" style="width: 100%; height: 800px; border: 0"></iframe>'
         )
 
-
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #3677b957
 def explore(
-    runs: str | Path | Run | Sequence[str | Path | Run] | None = (),
+    runs: Runs = (),
     port: int | None = None,  # without it 5151, or any other if that is taken
     splits: str | Sequence[str] | None = None,  # without it, all
     **settings: Any,  # data, images, store

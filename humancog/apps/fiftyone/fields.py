@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Fields', 'data_fields', 'run_fields', 'sample_id', 'boxes_in', 'LinkResults', 'sample_fields']
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #1f2017d2
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #7e7db4e6
 import hashlib
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,8 +17,9 @@ from bson import ObjectId
 from fiftyone.utils.eval.detection import DetectionResults
 
 from ..cases import OUTCOMES, Case, outcomes
+from ...evaluation.metrics import SEEN_AS
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #12c05bb7
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #14b74065
 def _boxes(description: str) -> fo.Field:
     return fo.EmbeddedDocumentField(fo.Detections, description=description)
 
@@ -39,7 +40,7 @@ def data_fields() -> dict[str, fo.Field]:
         "context.detections.pertains_to": fo.ListField(fo.StringField()),
     }
 
-
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #9ddab7da
 def run_fields(run: str) -> dict[str, fo.Field]:
     "The fields that a run adds. Those with `eval_` are FiftyOne's for an evaluation of detections."
     marks = {"": fo.StringField, "_id": fo.StringField, "_iou": fo.FloatField}
@@ -47,6 +48,7 @@ def run_fields(run: str) -> dict[str, fo.Field]:
         f"{run}_statement": fo.StringField(description="The statement with the persons that were chosen"),
         f"{run}_outcome": fo.ListField(fo.StringField(), description=", ".join(OUTCOMES)),
         f"{run}_confidence": fo.FloatField(description="That of the least sure link"),
+        f"{run}_seen": fo.StringField(description="Not fair: the run learnt from this photo, or was chosen on it"),
         f"{run}_predicted": _boxes("The box chosen for each link, labelled as the link is in the statement"),
         f"{run}_predicted.detections.link": fo.IntField(description="Its place among the statement's links"),
         f"{run}_predicted.detections.chosen": fo.StringField(description="The candidate that was chosen"),
@@ -59,7 +61,7 @@ def run_fields(run: str) -> dict[str, fo.Field]:
         **{f"eval_{run}_{count}": fo.IntField() for count in ("tp", "fp", "fn")},
     }
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #0825e8c0
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #21310270
 Fields = dict[str, Any]  # of a sample or a box, as MongoDB holds them
 
 
@@ -71,7 +73,7 @@ def sample_id(case: Case) -> ObjectId:
     "The id of a statement, which outlasts a change of its words or its split."
     return _id(case.sample.annot_id.encode(), case.sample.img_fn.encode())
 
-
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #1bfe4b8e
 def _detection(place: bytes, label: str, box: Sequence[float], **attributes: Any) -> Fields:
     x1, y1, x2, y2 = box
     return {
@@ -92,7 +94,7 @@ def _detections(found: Iterable[Fields]) -> Fields:
 def _person(number: int) -> str:
     return f"PERSON{number}"
 
-
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #b19a4483
 def boxes_in(fields: Fields) -> Iterator[Fields]:
     "List all boxes among a sample's fields."
     for value in fields.values():
@@ -107,7 +109,7 @@ class LinkResults(DetectionResults):
         found = super().metrics(*arguments, **options)
         return found | {"accuracy": float(found["recall"])}
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #3262078e
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #dd676d11
 def _context(case: Case, key: bytes, t1: float, t2: float) -> Fields:
     scene, objects, theirs = case.scene, [], []
     if not scene.context:
@@ -119,7 +121,7 @@ def _context(case: Case, key: bytes, t1: float, t2: float) -> Fields:
             theirs.append(_detection(key + b"of" + person.encode(), label, box, confidence=score, person=person))
     return {"context": _detections(objects), "pertaining": _detections(theirs)}
 
-
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #8dede037
 def _predicted(case: Case, run: str, key: bytes, people: list[list[float]], truth: list[Fields]) -> Fields:
     "A run's fields. Its marks are added to `truth` too."
     prediction, mark, found = case.predictions[run], f"eval_{run}", []
@@ -140,13 +142,14 @@ def _predicted(case: Case, run: str, key: bytes, people: list[list[float]], trut
         f"{run}_statement": str(case.predicted(run)),
         f"{run}_outcome": outcomes(case.sample, prediction),
         f"{run}_confidence": min(confidences, default=None),
+        f"{run}_seen": prediction.seen and f"not fair: the run {SEEN_AS[prediction.seen]} this photo",
         f"{run}_predicted": _detections(found),
         f"{mark}_tp": len(found) - wrong,
         f"{mark}_fp": wrong,
         f"{mark}_fn": wrong,
     }
 
-
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #6b9c47c8
 def sample_fields(case: Case, runs: Iterable[str], t1: float, t2: float) -> Fields:
     "Our fields of a sample, with no tags."
     sample, people, (width, height) = case.sample, case.people.tolist(), case.scene.size
@@ -171,6 +174,5 @@ def sample_fields(case: Case, runs: Iterable[str], t1: float, t2: float) -> Fiel
         if run in case.predictions:
             made |= _predicted(case, run, key, people, truth)
         else:  # it may have had one before the data was split anew
-            made |= dict.fromkeys(f"{run}_{name}" for name in ("statement", "outcome", "confidence", "predicted"))
-            made |= dict.fromkeys(f"eval_{run}_{count}" for count in ("tp", "fp", "fn"))
+            made |= dict.fromkeys(path for path in run_fields(run) if "." not in path)
     return made

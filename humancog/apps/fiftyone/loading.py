@@ -44,7 +44,7 @@ def dataset_name(data: Dataset) -> str:
     place = (name, str(data.images.resolve())) if name != folder.name else str(folder)
     return "-".join([*re.findall("[A-Za-z0-9]+", name), digest(place)[:6]])
 
-# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #797b933e
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #1ffaac94
 def _tags(dataset: fo.Dataset, fields: list[str]) -> dict[ObjectId, list[str]]:
     "The tags of each sample and box that has some, whether or not it is in `dataset` now."
     samples, kept = dataset._sample_collection, get_db_conn()["humancog_tags"]
@@ -64,7 +64,7 @@ def _tags(dataset: fo.Dataset, fields: list[str]) -> dict[ObjectId, list[str]]:
         kept.bulk_write(changes)
     return tags
 
-
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #d5170569
 def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -> dict[str, list[tuple[Any, ...]]]:
     "Write our fields of each sample, leaving any others. Returns each run's matches, as FiftyOne's results take them."
     samples, now, ids = dataset._sample_collection, datetime.now(UTC), list(map(sample_id, cases.all))
@@ -76,8 +76,9 @@ def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -
         made = sample_fields(case, cases.runs, cases.config.t1, cases.config.t2)
         for label in boxes_in(made) if tags else ():
             label["tags"] = tags.get(label["_id"], [])
-        for run in case.predictions:
-            matches[run] += _matches(made, run)
+        if not any(prediction.seen for prediction in case.predictions.values()):
+            for run in case.predictions:
+                matches[run] += _matches(made, run)
         new = {"tags": tags.get(id_, []), "created_at": now, "_dataset_id": dataset._doc.id, "_media_type": "image"}
         new["_rand"] = random.Random(id_.binary).uniform(0.999, 1)  # by which FiftyOne shuffles
         batch.append(UpdateOne({"_id": id_}, {"$set": made | {"last_modified_at": now}, "$setOnInsert": new}, True))
@@ -86,7 +87,7 @@ def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -
             batch = []
     return matches
 
-# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #02a3dd5f
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #7bf90ae8
 SAME_BOX = 0.9999  # as an IoU
 
 
@@ -98,14 +99,14 @@ def _matches(made: Fields, run: str) -> Iterator[tuple[Any, ...]]:
         else:
             yield from [(None, name, None, sure, None, chosen_id), (name, None, None, None, true_id, None)]
 
-
-def _register(dataset: fo.Dataset, run: str, matches: list[tuple[Any, ...]]) -> None:
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #5b83051a
+def _register(fair: fo.DatasetView, run: str, matches: list[tuple[Any, ...]]) -> None:
     config = COCOEvaluationConfig(f"{run}_predicted", "truth", iou=SAME_BOX, classwise=True)
-    method, view, key = config.build(), dataset.exists(config.pred_field), f"eval_{run}"
+    method, view, key = config.build(), fair.exists(config.pred_field), f"eval_{run}"
     method.register_run(view, key, cleanup=False)
     method.save_run_results(view, key, LinkResults(view, config, key, matches, backend=method))
 
-# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #8cd81f71
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #646a597f
 def _views(cases: Cases) -> dict[str, tuple[Fields, str]]:
     "The filter and the description of each saved view."
     views: dict[str, tuple[Fields, str]] = {}
@@ -118,11 +119,11 @@ def _views(cases: Cases) -> dict[str, tuple[Fields, str]]:
     for name in sorted({case.type for case in cases.all}):
         # FiftyOne tells views apart by the ASCII letters and digits of their names, which a user's types may share.
         slug = fo.core.utils.to_slug(title := f"type: {name[:100]}")
-        views[title + f" ({len(views)})" * (slug in slugs)] = {"type": name}, ""
+        views[f"{title} ({len(views)})" if slug in slugs else title] = {"type": name}, ""
         slugs.add(slug)
     return views
 
-
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #11c0f1f2
 _WRONG = "#D55E00", "#CC79A7", "#E69F00", "#882255"  # a colour for each run's mistakes
 
 
@@ -143,7 +144,7 @@ def _app_config(runs: list[str]) -> fo.DatasetAppConfig:
         fields.append(
             {"path": f"{run}_predicted", "fieldColor": colour, "colorByAttribute": f"eval_{run}", "valueColors": marks}
         )
-    told = "statement", "outcome", "confidence"
+    told = "statement", "outcome", "confidence", "seen"
     counts = [f"eval_{run}_{count}" for run in runs for count in ("tp", "fp", "fn")]
     return fo.DatasetAppConfig(
         active_fields=ActiveFields(paths=["statement", "candidates", "pertaining", "truth", *predicted], exclude=False),
@@ -161,7 +162,7 @@ def _app_config(runs: list[str]) -> fo.DatasetAppConfig:
         ],
     )
 
-# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #119edfc6
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #4b2f95ca
 def load_cases(cases: Cases) -> fo.Dataset:
     "Make or update the FiftyOne data set of `cases`, in the database that FiftyOne is connected to."
     name = dataset_name(cases.data)
@@ -186,8 +187,9 @@ def load_cases(cases: Cases) -> fo.Dataset:
     fields = data_fields() | {path: field for run in runs for path, field in run_fields(run).items()}
     for nested in False, True:
         dataset._merge_sample_field_schema({path: field for path, field in fields.items() if ("." in path) == nested})
+    fair = dataset.match({f"{run}_seen": None for run in runs})
     for run, matches in _write(dataset, cases, tags).items():
-        _register(dataset, run, matches)
+        _register(fair, run, matches)
     for view, (where, description) in views.items():
         dataset.save_view(view, dataset.match(where), description or None, overwrite=True)
     dataset.app_config = _app_config(runs)

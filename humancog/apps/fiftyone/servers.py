@@ -27,7 +27,7 @@ import humancog
 from ...core.errors import InputError
 from ...core.settings import project
 
-# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #a0199153
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #84ace84e
 HOST = "127.0.0.1"
 
 _KEEPER = """
@@ -44,7 +44,7 @@ threading.Thread(target=lambda: stop(fcntl.flock(lock, fcntl.LOCK_EX)), daemon=T
 server.wait()
 """
 
-
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #05d6b4cf
 @contextmanager
 def _locked(path: Path, how: int) -> Iterator[None]:
     with path.open("a") as file:
@@ -62,7 +62,7 @@ def _keep(command: list[str], lease: Path, log: Path, grace: int, env: Mapping[s
         streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
         return psutil.Popen(keeper, env={**os.environ, **env}, start_new_session=True, **streams)
 
-
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #c920deeb
 def _alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -82,7 +82,7 @@ def _leave(keeper: psutil.Process, lease: Path) -> None:
     with suppress(psutil.Error):
         keeper.wait(0.1)
 
-
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #a6fad009
 def _port(keeper: psutil.Process, name: str, log: Path) -> int:
     "The port of a keeper's server, once it listens."
     while _alive(keeper):
@@ -95,7 +95,7 @@ def _port(keeper: psutil.Process, name: str, log: Path) -> int:
     errors = [line for line in lines if '"s":"E"' in line or '"s":"F"' in line]  # in MongoDB's log
     raise InputError("\n".join([f"{name} did not start. From its log:", *(errors[:3] or lines[-10:])]))
 
-# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #8206a8b2
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #45553816
 def find_mongod() -> str:
     "FiftyOne's own `mongod`, else the one beside this Python, else the one on the PATH."
     folders = fo.constants.FIFTYONE_DB_BIN_DIR, str(Path(sys.executable).parent), *os.get_exec_path()
@@ -115,7 +115,7 @@ def _running(folder: Path) -> psutil.Process | None:
             return keeper
     return None
 
-
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #71c64cf9
 @contextmanager
 def mongod(folder: Path) -> Iterator[str]:
     "The address of a MongoDB for `folder`, which stops when its last user leaves."
@@ -134,7 +134,7 @@ def mongod(folder: Path) -> Iterator[str]:
         if keeper:
             _leave(keeper, lease)
 
-
+# %% ../../../nbs/lib/apps/fiftyone/servers.ipynb #f96d07c0
 @contextmanager
 def database() -> Iterator[str]:
     "Connect FiftyOne to a database, and say which. One that the user has set up or connected to is left as it is."
