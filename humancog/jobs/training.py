@@ -80,7 +80,7 @@ def extract(**settings: Any) -> Extraction:
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #721b3371
+# %% ../../nbs/lib/jobs/training.ipynb #9e500898
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -93,7 +93,7 @@ def _step_size(system: System, examples: Sequence[Example]) -> str:
 def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Example]], checkpoint: Checkpoint) -> None:
     kind, process, width = system_named(cfg.model), this_process(), feature_width(examples["train"][0])
     refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
-    torch.manual_seed(cfg.seed)
+    torch.manual_seed(cfg.seed if kind.learns else 0)
     system = kind.start(cfg, examples["train"]).to(process.device)
     schedule = _step_size(system, examples["train"])
     announce("train", cfg, schedule, "an unfinished run goes on" if checkpoint.file.exists() else "a new run")
