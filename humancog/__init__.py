@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #accf2195
+# %% ../nbs/lib/api.ipynb #3c6a05ab
 import importlib
 import os
 from typing import Any
@@ -18,11 +18,13 @@ os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what a Mac's GPU ca
 
 _MODULES = {
     "InputError": "core.errors",
+    "browse": "apps.browser",
     "build": "jobs.building",
     "dataset": "jobs.building",
     "evaluate": "jobs.predicting",
     "explore": "apps.fiftyone.explore",
     "extract": "jobs.training",
+    "findings": "evaluation.agreement",
     "ground": "apps.ground",
     "predict": "jobs.predicting",
     "read_dataset": "data.dataset",

@@ -164,7 +164,7 @@ def _at_revisions(cfg: Any, run: Run) -> Any:
 def _reads_features(run: Run) -> bool:
     return system_named(run.config.model).needs == "features"
 
-# %% ../../nbs/lib/apps/cases.ipynb #2c5f03d2
+# %% ../../nbs/lib/apps/cases.ipynb #22261aa8
 def _predictions(run: Run, data: Dataset, split: str, here: Any) -> list[Prediction]:
     if data.fingerprint == run.manifest.inputs.data:
         return run.predictions(data, split)
@@ -178,7 +178,7 @@ def _predictions(run: Run, data: Dataset, split: str, here: Any) -> list[Predict
                 f"First run: {_extract_command(data, cfg)}"
             )
         places = {"store": cfg.store, "features": cfg.features}
-    return apply(run, samples, data.images, places)
+    return apply(run, samples, data.images, places, "explore")
 
 # %% ../../nbs/lib/apps/cases.ipynb #4d9e92ab
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #dc243b4d
+# %% ../../nbs/lib/apps/ground.ipynb #ee8b202e
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,75 +17,91 @@ import numpy as np
 from PIL import Image
 
 from .grounding import Grounding, Person
+from ..core.config import Config, DataConfig, FeatureConfig
+from ..core.declaring import declared
 from ..core.errors import InputError
-from ..core.files import file_digest
-from ..core.settings import project
-from ..data.boxes import MAX_BOXES, check_box
+from ..core.files import file_digest, user_path
+from ..core.settings import chosen, given, project
 from ..data.free_text import parse_free_text
-from ..data.photos import Size, check_fit, fractions, open_photo, photo_size, upright
+from ..data.photos import Size, check_on_photo, fractions, open_photo, photo_size, upright
 from ..data.sample import Box, Sample
 from ..evaluation.decoding import decode
 from ..evaluation.inference import logits
 from ..features.extractor import LONG_SIDE
-from ..features.regions import NOTHING, Example, Scene
+from ..features.regions import NOTHING, Detections, Example, Scene
 from ..features.single_photo import SceneMaker, people_among
+from ..systems.registry import systems
+from ..systems.system import System
 from ..training.loading import chosen_system
 from ..training.runs import Run, read_run
 
-# %% ../../nbs/lib/apps/ground.ipynb #de5dfdd8
+# %% ../../nbs/lib/apps/ground.ipynb #cc83fcce
 Photo = str | Path | Image.Image
 
 
 def _identity(photo: Photo) -> tuple[str, Size]:
-    "A digest of the photo's content, and its upright size."
+    "Give a digest of the photo's content, and its upright size."
     if isinstance(photo, Image.Image):
         return hashlib.sha256(photo.tobytes()).hexdigest(), photo.size
-    size = photo_size(Path(photo).expanduser())
-    return file_digest(Path(photo).expanduser()), size
+    size = photo_size(user_path(photo))
+    return file_digest(user_path(photo)), size
 
 
 def _opened(photo: Photo, size: Size) -> Image.Image:
     scale = min(LONG_SIDE / max(size), 1)
-    image = photo if isinstance(photo, Image.Image) else open_photo(Path(photo).expanduser(), scale=scale)
+    image = photo if isinstance(photo, Image.Image) else open_photo(user_path(photo), scale=scale)
     image.thumbnail((2 * LONG_SIDE, 2 * LONG_SIDE))
     return image
 
-
+# %% ../../nbs/lib/apps/ground.ipynb #0f64bc79
 def _checked(boxes: Any, size: Size) -> list[Box]:
     try:
-        given = [tuple(float(value) for value in box) for box in boxes]
+        people = [tuple(float(value) for value in box) for box in boxes]
     except (TypeError, ValueError):
         raise InputError(
             "`boxes` must be a list with x1, y1, x2, y2 for each person: [[10, 20, 110, 320], …]."
         ) from None
-    if not 0 < len(given) <= MAX_BOXES:
-        raise InputError(f"{len(given)} boxes. Give from 1 to {MAX_BOXES}, or none at all to have the people found.")
-    for box in given:
-        check_box(box, "`boxes`")
-        check_fit(box, size, "`boxes`", "the photo")
-    return [box[:4] for box in given]
+    check_on_photo(people, size, "`boxes`")
+    return [box[:4] for box in people]
 
-# %% ../../nbs/lib/apps/ground.ipynb #58c8a9a2
+# %% ../../nbs/lib/apps/ground.ipynb #4b6646a8
 _MOST_FOUND = 10
 
 
+def _candidates(found: Detections, size: Size) -> tuple[list[Box], str]:
+    "Give the people among `found`, in pixels and from left to right, and a note if some are left out."
+    everyone = (people_among(found).astype(float) * (size * 2)).round(1)
+    if not len(everyone):
+        raise InputError("No person was found in the photo. If there are some, give their `boxes`.")
+    note = f"Of the {len(everyone)} people found, only the {_MOST_FOUND} biggest were considered."
+    return sorted(map(tuple, everyone[:_MOST_FOUND].tolist())), note if len(everyone) > _MOST_FOUND else ""
+
+# %% ../../nbs/lib/apps/ground.ipynb #ad950240
+def _scene_maker(system: System, settings: dict[str, Any]) -> SceneMaker:
+    if system.needs == "features":
+        return SceneMaker(system.cfg, features=True)
+    values = chosen(FeatureConfig, settings, fixed=["steps"])
+    finder = {name: values[name] for name in ("detector", "detector_size", "precision") if name in values}
+    return SceneMaker(FeatureConfig(**finder), features=False)
+
+# %% ../../nbs/lib/apps/ground.ipynb #213b2d5b
 @dataclass(frozen=True)
-class _Seen:
-    key: object
+class _LastPhoto:
+    key: object  # the photo's content and size, and the boxes that were given
     people: list[Box]  # in pixels, as given or from left to right
     scene: Scene
     note: str
 
-
+# %% ../../nbs/lib/apps/ground.ipynb #aee6ed62
 class Grounder:
     "A system, the models that look for it, and the last photo."
 
     def __init__(self, run: Run | None, settings: dict[str, Any]) -> None:
-        self.system = chosen_system(run, **settings)
-        self.scene_maker = SceneMaker(self.system.cfg, self.system.needs == "features")
-        self.last: _Seen | None = None
+        self.system = chosen_system(run, "ground", **settings)
+        self.scene_maker = _scene_maker(self.system, settings)
+        self.last: _LastPhoto | None = None
 
-    def _look(self, photo: Photo, boxes: Any) -> _Seen:
+    def _look(self, photo: Photo, boxes: Any) -> _LastPhoto:
         photo = upright(photo.copy()) if isinstance(photo, Image.Image) else photo
         content, size = _identity(photo)
         people, note = [] if boxes is None else _checked(boxes, size), ""
@@ -95,15 +111,11 @@ class Grounder:
         image = _opened(photo, size)
         found = self.scene_maker.detect(image, size) if not people or self.scene_maker.wants_objects else NOTHING
         if not people:
-            everyone = (people_among(found).astype(float) * (size * 2)).round(1)
-            if not (people := sorted(map(tuple, everyone[:_MOST_FOUND].tolist()))):
-                raise InputError("No person was found in the photo. If there are some, give their `boxes`.")
-            if len(everyone) > _MOST_FOUND:
-                note = f"Of the {len(everyone)} people found, only the {_MOST_FOUND} biggest were considered."
+            people, note = _candidates(found, size)
         if len(people) == 1:
             note = "There is only one person to choose, so this does not say whether the statement is true of them."
         scene = self.scene_maker.scene(image, size, [fractions(box, size) for box in sorted(people)], found)
-        self.last = _Seen(key, people, scene, note)
+        self.last = _LastPhoto(key, people, scene, note)
         return self.last
 
     def __call__(self, photo: Photo, statement: str, boxes: Any = None) -> Grounding:
@@ -123,12 +135,22 @@ class Grounder:
             persons.append(Person(name, made.boxes[link], seen.people[made.boxes[link]], probs[link], rivals[link]))
         return Grounding(words, persons, seen.people, seen.scene.size, seen.scene.picture(), seen.note)
 
-
+# %% ../../nbs/lib/apps/ground.ipynb #df428fed
 @lru_cache(maxsize=1)
-def _grounder(folder: Path | None, settings: tuple[tuple[str, Any], ...], circumstances: str) -> Grounder:
+def _kept_grounder(folder: Path | None, settings: tuple[tuple[str, Any], ...], circumstances: object) -> Grounder:
     return Grounder(read_run(folder) if folder else None, dict(settings))
 
 
+def _grounder(run: str | Path | Run | None, settings: dict[str, Any]) -> Grounder:
+    if unread := sorted(settings.keys() & {*declared(DataConfig), "out"}):
+        raise InputError(f"ground does not read `{unread[0]}`, so it would have no effect. Leave it out.")
+    decoding = chosen(Config, {"decoding": settings.get("decoding")}, fixed=["steps"]).get("decoding", "joint")
+    folder = None if run is None else read_run(run).folder.resolve()
+    finished = folder and (folder / "run.json").stat().st_mtime_ns
+    circumstances = repr(project()), finished, tuple(systems().values())
+    return _kept_grounder(folder, tuple(sorted((settings | {"decoding": decoding}).items())), circumstances)
+
+# %% ../../nbs/lib/apps/ground.ipynb #e1a1e356
 def ground(
     photo: Photo,  # a path, or one of Pillow's images
     statement: str,  # with PERSONX, PERSONY or PERSON1 for the persons; or a description of one
@@ -142,7 +164,4 @@ def ground(
             f"The photo is a {type(photo).__name__}. Give a path or a PIL image, as `Image.fromarray` makes."
         )
     parse_free_text(statement)  # before any model is loaded
-    folder = None if run is None else read_run(run).folder.resolve()
-    circumstances = repr((project(), folder and (folder / "run.json").stat().st_mtime_ns))
-    settings["decoding"] = settings.get("decoding") or "joint"
-    return _grounder(folder, tuple(sorted(settings.items())), circumstances)(photo, statement, boxes)
+    return _grounder(run, given(settings))(photo, statement, boxes)
