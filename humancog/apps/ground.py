@@ -53,7 +53,7 @@ def _opened(photo: Photo, size: Size) -> Image.Image:
     image.thumbnail((2 * LONG_SIDE, 2 * LONG_SIDE))
     return image
 
-# %% ../../nbs/lib/apps/ground.ipynb #0f64bc79
+# %% ../../nbs/lib/apps/ground.ipynb #79d2640d
 def _checked(boxes: Any, size: Size) -> list[Box]:
     try:
         people = [tuple(float(value) for value in box) for box in boxes]

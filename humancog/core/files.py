@@ -55,10 +55,10 @@ def output_path(
         raise InputError(f"{path} is no earlier output of this kind, and would be lost. Choose another `out`.")
     return path
 
-# %% ../../nbs/lib/core/files.ipynb #7755dc42
+# %% ../../nbs/lib/core/files.ipynb #d680fa6e
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    "Turn a lack of room, while `path` is written, into an `InputError`."
+    "Turn a lack of room or of rights, while `path` is written, into an `InputError`."
     try:
         yield
     except Exception as e:
@@ -68,6 +68,8 @@ def writing(path: Path) -> Iterator[None]:
                     f"There is no room to write {path} ({os.strerror(code)}). "
                     "Free some space on that disk and try again: what was saved before is kept."
                 ) from None
+        if isinstance(e, OSError) and e.errno in (errno.EROFS, errno.EACCES):
+            raise InputError(f"Cannot write {path} ({e.strerror}). Choose a folder that you may write in.") from None
         raise
 
 # %% ../../nbs/lib/core/files.ipynb #025f956c

@@ -24,12 +24,12 @@ from .source import Contents, Request, Source
 from ..splits import SPLITS
 from ..statements import Dropped, drop_reason
 
-# %% ../../../nbs/lib/data/sources/flickr.ipynb #deb182c8
+# %% ../../../nbs/lib/data/sources/flickr.ipynb #3aa90101
 _PHRASE = re.compile(r"\[/EN#(\d+)/(\S+) ([^\]]*)\]|([^\s\[\]]+)|(\S)")  # a phrase, a word, or a stray bracket
 
 
 def _chain_boxes(path: Path) -> dict[str, list[Box]]:
-    chains = defaultdict(list)
+    chains = defaultdict[str, list[Box]](list)
     with reading(path) as file:
         text = file.read()
     try:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VCR', 'Record', 'render', 'read_vcr', 'labelled_files']
 
-# %% ../../../nbs/lib/data/sources/vcr.ipynb #a28bef88
+# %% ../../../nbs/lib/data/sources/vcr.ipynb #7c58090f
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import msgspec
 
 from ...core.errors import InputError
 from ...core.files import read_lines
+from ..boxes import repeated_box
 from ..demo import MARKER
 from ..metadata import Metadata, read_metadata
 from ..rules.table import Rendering, to_statement
@@ -65,7 +66,7 @@ def _sample(record: Record, made: Rendering, frame: Metadata, origin: str) -> Sa
         origin=origin,
     )
 
-# %% ../../../nbs/lib/data/sources/vcr.ipynb #0ecdbaf9
+# %% ../../../nbs/lib/data/sources/vcr.ipynb #4a0dfe9c
 def read_vcr(files: Iterable[Path], images: Path, paper_rules: bool = False) -> Iterator[Sample | Dropped]:
     "Yield, for each record in `files`, its sample or why it has none. No photo is opened."
     frames: dict[str, Metadata] = {}
@@ -77,7 +78,8 @@ def read_vcr(files: Iterable[Path], images: Path, paper_rules: bool = False) -> 
         else:
             if record.metadata_fn not in frames:
                 frames[record.metadata_fn] = read_metadata(images, record.metadata_fn, origin)
-            yield _sample(record, made, frames[record.metadata_fn], origin)
+            sample = _sample(record, made, frames[record.metadata_fn], origin)
+            yield Dropped("identical boxes", made.rule) if repeated_box(sample.boxes, origin) else sample
 
 # %% ../../../nbs/lib/data/sources/vcr.ipynb #f02a8db5
 def labelled_files(folder: Path) -> list[Path]:
