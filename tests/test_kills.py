@@ -23,6 +23,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 import pytest
 from notebook_plugin import FORKS
 from safetensors.numpy import load_file
@@ -39,7 +40,7 @@ from humancog.features.store import find
 slow = pytest.mark.slow
 PATIENCE = 900  # seconds after which a job counts as hung
 STEPS = 36  # a state is saved after every third
-STEP, ENTRY, FILE = "humancog.training.loop.Trainer.step", "humancog.features.store.StoreWriter.add", "os.fsync"
+STEP, ENTRY, FILE = "humancog.training.loop.take_step", "humancog.features.store.StoreWriter.add", "os.fsync"
 
 
 @dataclass(frozen=True)
@@ -354,4 +355,4 @@ def test_a_review_loses_one_answer_at_most(home, tmp_path, seed):
 
 
 if __name__ == "__main__":
-    perform(main, sys.argv[2:], Moment(*json.loads(sys.argv[1])), victim=os.getppid())
+    perform(main, sys.argv[2:], Moment(*json.loads(sys.argv[1])), victim=psutil.Process().parent().ppid())  # past torchrun

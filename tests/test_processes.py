@@ -1,21 +1,27 @@
 """Several processes give what one gives. Run as a script, this file is one of those processes."""
 
 import json
+import os
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 import humancog
-from humancog.core.hardware import this_process
+from humancog.cli import main
+from humancog.core.errors import InputError
+from humancog.core.hardware import this_process, whole_team
 from humancog.evaluation.inference import predictions
 from humancog.systems.context import Context
-from humancog.training.batches import Steps
 from humancog.training.launching import launch
-from humancog.training.loop import Trainer
+from humancog.training.loop import trainer_for
 
 EXACT = {"dropout": 0.0, "precision": "fp32", "pass_tokens": 50}  # dropout is drawn for each process
 
@@ -27,22 +33,38 @@ def on_cpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
 
 
+def run_out_of_memory(system, *passes):
+    """After the forward passes with these numbers."""
+    numbers = count(1)
+
+    def hook(*_):
+        if next(numbers) in passes:
+            raise torch.OutOfMemoryError
+
+    system.register_forward_hook(hook)
+
+
 def save_gradients(out, compiled=None):
     extraction = humancog.extract(**EXACT)
     examples = extraction.examples
     torch.manual_seed(0)
     system = Context.start(extraction.config, examples)
-    trainer, steps, found = Trainer(system), Steps(system, examples), {}
+    trainer, found = trainer_for(system, examples), {}
+    steps = trainer.steps
     if compiled:
         system.compile_for_training()
     # Seven statements are four and three, in unlike numbers of passes. With one, a process has nothing to do.
-    steps.plan = [torch.arange(7).numpy(), torch.arange(1).numpy()]
+    steps.plan = [range(7), range(1)]
     steps.budget = sum(steps.lengths[i] for i in (1, 3, 5))
-    for number in range(2):
-        loss = trainer.backward(steps[number])["loss"]
-        found[f"loss {number}"] = trainer.accelerator.reduce(loss, "sum")
+    if this_process().process_index == 1:
+        run_out_of_memory(system, 1)
+    for number in 1, 2:
+        found[f"loss {number}"] = trainer.backward(steps.make(number))["loss"]
+        trainer.team.add_up(found[f"loss {number}"])
         found[f"gradient {number}"] = torch.cat([parameter.grad.flatten() for parameter in system.parameters()])
         system.zero_grad()
+    system.cfg = replace(system.cfg, pass_tokens=200)
+    run_out_of_memory(system, this_process().process_index)  # only the second process, in its first pass
     made = predictions(system, extraction.data.samples[:11], examples[:11])
     found["probabilities"] = torch.tensor([p for prediction in made for link in prediction.probs for p in link])
     if this_process().is_main_process:
@@ -50,12 +72,42 @@ def save_gradients(out, compiled=None):
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["compiled"], marks=pytest.mark.slow)])
-def test_two_processes_give_the_gradients_of_one(small_project, monkeypatch, options):
+def test_two_processes_give_the_gradients_of_one_though_one_runs_out_of_memory(small_project, monkeypatch, capfd, options):
     monkeypatch.chdir(small_project.folder)
-    launch([__file__, "two", *options], 2)  # these also share the extraction
+    launch([__file__, "save_gradients", "two", *options], 2)  # these also share the extraction
+    assert "The memory ran out. Going on in passes of" in capfd.readouterr().err
     assert len(list(Path("store").glob("*/*"))) >= 2
-    small_project.python(__file__, "one")
+    small_project.python(__file__, "save_gradients", "one")
     torch.testing.assert_close(load_file("two"), load_file("one"), atol=2e-5, rtol=1e-4)
+
+
+def train_without_memory():
+    """The second process has no room for a single statement, while the first waits for its gradient."""
+    with patch.object(Context, "forward", side_effect=torch.OutOfMemoryError) if os.environ["RANK"] == "1" else nullcontext():
+        sys.exit(main(["train", "--steps=4", "--batch-tokens=100"]))
+
+
+@pytest.mark.slow
+def test_a_process_without_memory_ends_the_job_with_a_remedy(small_project, monkeypatch, capfd):
+    monkeypatch.chdir(small_project.folder)
+    with pytest.raises(InputError, match="One of the 2 processes failed"):
+        launch([__file__, "train_without_memory"], 2)
+    assert "humancog: The memory ran out while training. Close other programs" in capfd.readouterr().err
+
+
+def listening_addresses():
+    """Of this process and of torchrun, once the processes have talked."""
+    whole_team().gather(None)
+    sockets = psutil.Process().net_connections() + psutil.Process().parent().net_connections()
+    addresses = {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN}
+    os.write(1, f"listens on {' '.join(addresses)}\n".encode())
+    whole_team().gather(None)
+
+
+@pytest.mark.slow
+def test_processes_listen_on_loopback_only(capfd):
+    launch([__file__, "listening_addresses"], 2)
+    assert capfd.readouterr().out.splitlines() == ["listens on 127.0.0.1"] * 2
 
 
 LAUNCHERS = {
@@ -91,4 +143,4 @@ def test_two_processes_give_the_run_of_one(small_project, launcher):
 
 
 if __name__ == "__main__":
-    save_gradients(*sys.argv[1:])
+    globals()[sys.argv[1]](*sys.argv[2:])

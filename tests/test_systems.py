@@ -14,8 +14,7 @@ from humancog.evaluation.metrics import accuracy
 from humancog.features.precomputed import write_stand_ins
 from humancog.systems.layers.bert import FromBert, bert_config
 from humancog.systems.registry import systems
-from humancog.training.batches import Steps
-from humancog.training.loop import Trainer
+from humancog.training.loop import take_step, trainer_for
 
 pytestmark = pytest.mark.slow
 FROM_BERT = [name for name, kind in systems().items() if issubclass(kind, FromBert)]
@@ -75,6 +74,7 @@ def test_a_step_at_full_size(tmp_path, model, preset, width):
 
     system = systems()[model].blank(cfg, config, 2048)
     before = [weight.detach().sum() for weight in system.parameters()]
-    losses = Trainer(system).step(Steps(system, prepare(data.samples[:2], data.images, cfg))[0], 400)
+    trainer = trainer_for(system, prepare(data.samples[:2], data.images, cfg))
+    losses = take_step(trainer, trainer.steps.make(400))
     assert torch.isfinite(losses["loss"])
     assert sum(old != new.sum() for old, new in zip(before, system.parameters())) > 0.8 * len(before)

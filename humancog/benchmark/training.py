@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['plain_system', 'plain_steps', 'our_steps', 'generated_examples', 'tokens_a_second', 'training_rows']
 
-# %% ../../nbs/lib/benchmark/training.ipynb #502d52de
+# %% ../../nbs/lib/benchmark/training.ipynb #2f90ab72
 import random
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
@@ -25,10 +25,9 @@ from ..features.regions import Example
 from ..systems.context import Context
 from ..systems.layers.packing import Packing
 from ..systems.layers.transformer import Transformer
-from ..training.batches import Steps
-from ..training.loop import Trainer
+from ..training.loop import take_step, trainer_for
 
-# %% ../../nbs/lib/benchmark/training.ipynb #d14286f8
+# %% ../../nbs/lib/benchmark/training.ipynb #5c313f15
 def _padded(lengths: Sequence[int]) -> tuple[Packing, list[int]]:
     filled = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
     return Packing(filled.long() - 1), [row * max(lengths) for row in range(len(lengths))]
@@ -80,9 +79,9 @@ def plain_steps(cfg: Config, examples: Sequence[Example], count: int) -> Iterato
 
 def our_steps(cfg: Config, examples: Sequence[Example]) -> Iterator[int]:
     "The same for the loop that `train` runs, reading from the store as it goes."
-    trainer = Trainer(Context.start(cfg, examples))
-    for number, step in enumerate(Steps(trainer.system, examples).prefetched(), 1):
-        trainer.step(step, number)
+    trainer = trainer_for(Context.start(cfg, examples), examples)
+    for step in trainer.steps.after(0):
+        take_step(trainer, step)
         yield step.tokens
 
 # %% ../../nbs/lib/benchmark/training.ipynb #7c933e5d

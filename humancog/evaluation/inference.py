@@ -5,27 +5,30 @@
 # %% auto #0
 __all__ = ['prepare', 'logits', 'link_accuracy', 'outputs', 'decoded', 'predictions']
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #fa4f2def
+# %% ../../nbs/lib/evaluation/inference.ipynb #f41099e2
+from collections import ChainMap
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate.utils import gather_object
+from more_itertools import flatten
 from tqdm.auto import tqdm
 
 from ..core.config import Config, Decoding
-from ..core.hardware import autocast, this_process
+from ..core.hardware import autocast, whole_team
+from ..core.memory import NO_ROOM, enough_memory, in_halves, into_passes, pass_budget
+from ..core.workers import made_ahead
 from ..data.sample import Sample
 from .decoding import choose, decode, from_reply
 from .predictions import Prediction
 from ..features.regions import Example, Scene, to_examples
 from ..features.scenes import plain_scenes, with_features
 from ..systems.registry import system_named
-from ..systems.system import Reply, System
-from ..training.batches import by_tokens, pass_budget
+from ..systems.system import Batch, Reply, System
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #d73d9f07
+# %% ../../nbs/lib/evaluation/inference.ipynb #9d253c3f
 def prepare(
     samples: Sequence[Sample],
     images: Path,
@@ -33,32 +36,48 @@ def prepare(
     saved: Path | None = None,  # the folder of the system's assets, if it is from a run
     scenes: Sequence[Scene] = (),  # the samples' `plain_scenes`, if they have been made already
 ) -> list[Example]:
-    "`samples` as the system of `cfg` needs them."
+    "Turn `samples` into the examples that the system of `cfg` needs."
     kind, scenes = system_named(cfg.model), scenes or plain_scenes(samples, images)
     kind.check(cfg, to_examples(samples, scenes), saved)
     return to_examples(samples, with_features(scenes, samples, images, cfg) if kind.needs == "features" else scenes)
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #570b75fa
+# %% ../../nbs/lib/evaluation/inference.ipynb #87f89d40
+def _scores(system: System, batch: Batch, examples: Sequence[Example], device: torch.device) -> list[np.ndarray]:
+    "Score the `batch` that was made of `examples`, and give each example its own rows and columns."
+    with autocast(system.cfg.precision if device.type == "cuda" else "fp32", device):
+        scores = system(batch.to(device)).scores.float().cpu()
+    rows = scores.split([len(example.mentions) for example in examples])
+    return [own[:, : len(example.scene.people)].numpy() for own, example in zip(rows, examples)]
+
+
+def _pass(system: System, batch: Batch, examples: Sequence[Example], device: torch.device) -> list[np.ndarray]:
+    "Do `_scores` on as many of `examples` at once as fit the memory."
+
+    def score(some: Sequence[Example]) -> list[np.ndarray]:
+        return _scores(system, batch if some is examples else system.collate(some), some, device)
+
+    return list(flatten(in_halves(score, examples)))
+
+# %% ../../nbs/lib/evaluation/inference.ipynb #9cb55791
 @torch.inference_mode()
 def logits(system: System, examples: Sequence[Example]) -> list[np.ndarray]:
-    "For each example, (links, candidates): the score of each candidate, in the scene's order."
-    process, found = this_process(), []
-    device, lengths = process.device, [system.length(example) for example in examples]
-    batches = list(by_tokens(range(len(examples)), lengths, pass_budget(system.cfg, device)))
-    mine = batches[process.process_index :: process.num_processes]
+    "Score each example's candidates, in its scene's order: an array (links, candidates) for each example."
+    team, found = whole_team(), dict[int, np.ndarray]()
+    budget = system.cfg.pass_tokens or pass_budget(system, team.device)
+    share = range(team.rank, len(examples), team.size)
+    passes = into_passes(share, [system.length(example) for example in examples], budget)
+    parts = [[examples[index] for index in indices] for indices in passes]
     system.eval()
-    for indices in tqdm(mine, "Predicting", unit="batch", delay=10, leave=False, disable=not process.is_main_process):
-        chosen = [examples[index] for index in indices]
-        with autocast(system.cfg.precision if device.type == "cuda" else "fp32", device):
-            scores = system(system.collate(chosen).to(device)).scores.float().cpu()
-        for index, example, rows in zip(indices, chosen, scores.split([len(example.answers) for example in chosen])):
-            found.append((index, rows[:, : len(example.scene.people)].numpy()))
-    everyones = dict(gather_object(found))
+    with enough_memory("predicting", NO_ROOM), closing(made_ahead(system.collate, parts, team)) as batches:
+        shown = tqdm(passes, "Predicting", unit="pass", delay=10, leave=False, disable=team.rank > 0)
+        for indices, part, batch in zip(shown, parts, batches):
+            found.update(zip(indices, _pass(system, batch, part, team.device)))
+    everyones = ChainMap(*team.gather(found))
     return [everyones[index] for index in range(len(examples))]
 
-
+# %% ../../nbs/lib/evaluation/inference.ipynb #239fb5b0
 def link_accuracy(system: System, examples: Sequence[Example]) -> float:
-    "The share of links that get their true candidate."
+    "Measure the share of links that get their true candidate."
     pairs = zip(logits(system, examples), examples)
     hits = [choose(scores, e.mentions, system.cfg.decoding, e.origin)[0] == e.answers for scores, e in pairs]
     return float(np.concatenate(hits).mean())
@@ -81,6 +100,6 @@ def decoded(
 
 
 def predictions(system: System, samples: Sequence[Sample], examples: Sequence[Example]) -> list[Prediction]:
-    "A prediction for each sample, under the system's own decoding."
+    "Predict each sample, under the system's own decoding."
     system.precompute(examples)
     return decoded(system, samples, outputs(system, examples), system.cfg.decoding)

@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['launch']
 
-# %% ../../nbs/lib/training/launching.ipynb #5220ca5b
+# %% ../../nbs/lib/training/launching.ipynb #6c4d3c71
 import ctypes
 import os
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -23,39 +22,58 @@ import torch
 from ..core.errors import InputError
 from ..core.hardware import MEETING
 
-# %% ../../nbs/lib/training/launching.ipynb #a4f66e06
-def _die_with_parent() -> Callable[[], object] | None:
-    "What a new process calls so that a kill of the job ends it too, and it does not keep its GPU and the run's lock."
+# %% ../../nbs/lib/training/launching.ipynb #e0de8025
+def _end_with_parent() -> Callable[[], object] | None:
+    "Make the function that a new process calls to be ended with this one."
     set_death_signal = 1  # Linux's PR_SET_PDEATHSIG
-    return partial(ctypes.CDLL(None).prctl, set_death_signal, signal.SIGKILL) if sys.platform == "linux" else None
+    return partial(ctypes.CDLL(None).prctl, set_death_signal, signal.SIGTERM) if sys.platform == "linux" else None
+
+# %% ../../nbs/lib/training/launching.ipynb #4f24cefb
+# torchrun without its own report of a failure, which would bury the message of the process that failed.
+_TORCHRUN = """
+import contextlib, logging, sys
+from torch.distributed.elastic.multiprocessing.api import SignalException
+from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+from torch.distributed.run import parse_args, run
+logging.disable()
+with contextlib.suppress(ChildFailedError, SignalException):
+    sys.exit(run(parse_args(sys.argv[1:])))
+sys.exit(1)
+"""
 
 
+def _environment(folder: Path, processes: int) -> dict[str, str]:
+    "Make the environment in which processes meet in `folder`, talk over loopback, and share the cores."
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    return os.environ | {
+        MEETING: (folder / "processes").as_uri(),
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "OMP_NUM_THREADS": str(max(torch.get_num_threads() // processes, 1)),
+    }
+
+# %% ../../nbs/lib/training/launching.ipynb #b85fd54e
 def launch(arguments: list[str], processes: int) -> None:
     "Run Python with `arguments` in that many processes. If one fails, all are stopped."
     if 0 < (gpus := torch.cuda.device_count()) < processes:
         raise InputError(f"`processes` is {processes}, but there are {gpus} GPUs. Use one process for each.")
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     with TemporaryDirectory() as folder:
-        shared = os.environ | {
-            MEETING: (Path(folder) / "meeting").as_uri(),
-            **dict.fromkeys(["WORLD_SIZE", "LOCAL_WORLD_SIZE"], str(processes)),
-            **dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], loopback),
-            "OMP_NUM_THREADS": str(max(torch.get_num_threads() // processes, 1)),
-        }
-        children = [
-            subprocess.Popen(
-                [sys.executable, *arguments],
-                env=shared | dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank)),
-                preexec_fn=_die_with_parent(),
-            )
-            for rank in range(processes)
-        ]
+        meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={folder}/torchrun"]
+        options = [f"--nproc-per-node={processes}", *meeting, "--local-addr=127.0.0.1", f"--log-dir={folder}"]
+        torchrun = subprocess.Popen(
+            [sys.executable, "-c", _TORCHRUN, *options, "--no-python", "--", sys.executable, *arguments],
+            env=_environment(Path(folder), processes),
+            preexec_fn=_end_with_parent(),
+            start_new_session=sys.platform == "linux",  # so it outlives a killed job, to stop the processes
+        )
         try:
-            while None in (codes := [child.poll() for child in children]) and not any(codes):
-                time.sleep(0.1)
+            torchrun.wait()
         finally:
-            for child in children:
-                child.kill()
-                child.wait()
-    if any(codes):
-        raise InputError(f"One of the {processes} processes failed. Its message is above.")
+            torchrun.terminate()
+            torchrun.wait()
+    if torchrun.returncode:
+        raise InputError(
+            f"One of the {processes} processes failed. Its message is above. If there is none, it was killed, "
+            "probably for want of memory: use fewer `processes`."
+        )

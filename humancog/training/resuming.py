@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['SOONEST', 'LATEST', 'Line', 'Cadence', 'copied', 'Best', 'State', 'Checkpoint']
 
-# %% ../../nbs/lib/training/resuming.ipynb #fe4d1e1f
-from collections.abc import Mapping
+# %% ../../nbs/lib/training/resuming.ipynb #9e296fe8
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from ..core.files import staged
+from ..core.memory import enough_memory
 
 # %% ../../nbs/lib/training/resuming.ipynb #44ca15d1
 SOONEST, LATEST = 1.0, 45.0  # seconds between two saves
@@ -41,12 +43,12 @@ class Cadence:
         self.next_pause = step + max(min(20, int(5 / pace), self.saved[0] + self.period - step), 1)
         return due
 
-# %% ../../nbs/lib/training/resuming.ipynb #864090b3
+# %% ../../nbs/lib/training/resuming.ipynb #249e2425
 Line = dict[str, float]  # of the history: `step`, `loss` and its parts, `tokens`, `seconds`, at times `val_accuracy`
 
 
 def copied(values: Mapping[str, Any]) -> dict[str, Any]:
-    "With each tensor copied to the CPU's memory, where training no longer changes it."
+    "Copy each tensor of `values` to the CPU's memory, where training no longer changes it."
     return {
         name: value.to("cpu", copy=True, memory_format=torch.contiguous_format) if isinstance(value, Tensor) else value
         for name, value in values.items()
@@ -70,7 +72,7 @@ class State:
     best: Best
     trainer: dict[str, Any]  # tensors and JSON values
 
-# %% ../../nbs/lib/training/resuming.ipynb #ecf52292
+# %% ../../nbs/lib/training/resuming.ipynb #aeec083e
 class _Notes(msgspec.Struct):
     format: Literal[1]
     history: list[dict[str, Any]]
@@ -114,23 +116,28 @@ class Checkpoint:
             old.unlink()
 
     def load(self) -> State | None:
-        "The state that was last saved, if any."
+        "Read the state that was last saved, if any."
         if not self.file.exists():
             return None
-        try:
+        with self.reading():
             tensors = copied(load_file(self.file))  # or the file's room on disk would stay taken
             notes = msgspec.json.decode(tensors.pop("notes").numpy().tobytes(), type=_Notes)
             self.best_file = self.folder / f"best-{notes.best_step}.safetensors" if notes.accuracy >= 0 else None
             best = Best(notes.best_step, notes.accuracy, copied(load_file(self.best_file)) if self.best_file else {})
-        except (OSError, SafetensorError, KeyError, msgspec.DecodeError) as e:
-            raise self.unusable(e) from None
         return State(notes.history, best, tensors | notes.trainer)
 
-    def unusable(self, error: Exception) -> InputError:
-        return InputError(
-            f"Cannot go on from {self.folder} ({error}): it is damaged, or from another version of humancog. "
-            "Delete it to train from the start."
-        )
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        "Explain an error in taking up the state. Too little memory says nothing about the files."
+        remedy = "Keep that folder. Close other programs or use a machine with more memory, and run the command again."
+        try:
+            with enough_memory(f"going on from {self.folder}", remedy):
+                yield
+        except (OSError, RuntimeError, SafetensorError, KeyError, msgspec.DecodeError) as error:
+            raise InputError(
+                f"Cannot go on from {self.folder} ({error}): it is damaged, or from another version of humancog. "
+                "Delete it to train from the start."
+            ) from None
 
     def __enter__(self) -> Self:
         return self
