@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'Runs', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/apps/cases.ipynb #bda3a658
+# %% ../../nbs/lib/apps/cases.ipynb #27c093d9
 import re
 import shlex
 from collections.abc import Collection, Sequence
@@ -32,7 +32,7 @@ from ..features.precomputed import is_precomputed
 from ..features.regions import Scene, context_regions, with_regions
 from ..features.scenes import pinned, plain_scenes, store_folder, wanted, with_features
 from ..features.store import find
-from ..systems.losses import pertaining
+from ..systems.context import pertaining
 from ..systems.registry import configure, system_named
 from ..training.loading import apply
 from ..training.runs import Run, read_run

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_vcr', 'fill_store', 'random_bert', 'random_vision', 'stored_only']
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #fb09ce78
+# %% ../../nbs/lib/benchmark/generated.ipynb #d4c7e113
 import io
 import random
 from pathlib import Path
@@ -22,7 +22,7 @@ from ..features.pretrained import quietly
 from ..features.regions import Regions
 from ..features.scenes import pinned, plain_scenes, store_folder, wanted
 from ..features.store import StoreWriter
-from ..systems.layers.text import NAMES
+from ..systems.transformer import NAMES
 
 # %% ../../nbs/lib/benchmark/generated.ipynb #7a14e951
 _WORDS = {

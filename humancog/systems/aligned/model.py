@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AlignedBatch', 'collate_aligned', 'Correction', 'AlignedConfig', 'Aligned']
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #bd7fcaae
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #ef27223f
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,15 +21,20 @@ from ...core.config import UNTRAINED, FeatureConfig
 from ...core.declaring import Dropout, Positive, setting
 from ...core.errors import InputError
 from ...features.prompts import Prompts, check_image_text
-from ...features.regions import Example, Scene
+from ...features.regions import Example, Scene, locations
 from .cues import CUES, REFERENCES, cues, unit, untrained_scores
 from .descriptions import Role, prompts_of, role
-from ..layers.head import Links, classification_loss, collate_links
-from ..layers.transformer import dropout
-from ..layers.uniter import locations
-from ..losses import Contrast, ContrastiveConfig, collate_contrast, contrastive_loss
+from humancog.systems.context import (
+    Contrast,
+    ContrastiveConfig,
+    classification_loss,
+    collate_contrast,
+    contrastive_loss,
+)
+from ..layers.dropout import dropout
 from ..registry import register
 from ..system import Batch, Output, System
+from ..transformer import Links, collate_links
 
 # %% ../../../nbs/lib/systems/aligned/model.ipynb #dadcaa2e
 @dataclass(frozen=True)

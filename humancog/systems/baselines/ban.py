@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bilinear', 'BanBatch', 'Ban', 'BanLstmConfig', 'BanBertConfig', 'BanLstm', 'BanBert']
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #c347f9a3
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #73fb9d10
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -18,16 +18,15 @@ from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from ...core.declaring import Positive, setting
 from ...features.regions import Example
+from ..context import classification_loss
 from ..layers.bert import BertLayersConfig, FromBert, WordsConfig
-from ..layers.head import Links, classification_loss, collate_links, dots
-from ..layers.packing import Packing, pack
-from ..layers.text import Text
-from ..layers.transformer import Transformer
+from ..layers.packing import PackedTransformer, Packing, pack
 from ..registry import register
 from ..rows import Row
-from ..system import Batch, Output
+from ..system import Batch, Output, joined
+from ..transformer import Links, TextEmbeddings, collate_links, dot_products, starts
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #2c70a757
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #46cb8bb3
 class Bilinear(nn.Module):
     "One glimpse of low-rank bilinear attention. As in BAN, each matrix has one norm (`dim=-1`)."
 
@@ -42,32 +41,30 @@ class Bilinear(nn.Module):
         self.h = nn.Parameter(torch.randn(3 * hidden))
 
     def forward(self, links: Tensor, candidates: Tensor, choices: Tensor) -> Tensor:  # (K, H), (N, D) -> (K, most)
-        return dots(self.u(links) * self.h, self.drop(self.v(candidates - self.centre)), choices)
+        return dot_products(self.u(links) * self.h, self.drop(self.v(candidates - self.centre)), choices)
 
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #3870c253
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #57e3eb32
 @dataclass(frozen=True)
 class BanBatch(Batch):
     "A batch with S statements of T tokens in all, K links and N candidates."
 
     ids: Tensor  # (T,)
     positions: Tensor  # (T,)
-    lengths: Tensor  # (S,)
-    slots: Tensor  # (T,) where the tokens lie in `packing`
+    lengths: list[int]  # of the S statements
     packing: Packing
-    link_tokens: Tensor  # (K,) places among the T
+    link_places: Tensor  # (K,) among the T
     features: Tensor  # (N, D)
     links: Links
 
-
-_RECIPE: dict[str, Any] = {"clip": 0.25, "weight_decay": 0.0}
-
-
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #2f54ed90
 class Ban(FromBert):
     "BAN over some encoding of the words."
 
+    new_parts = ("attention.", "lstm.")
     attention: Bilinear
 
     def link_states(self, batch: BanBatch) -> Tensor:  # (K, H)
+        "Encode each link in its statement."
         raise NotImplementedError
 
     def forward(self, batch: BanBatch) -> Output:
@@ -75,35 +72,26 @@ class Ban(FromBert):
         return Output(scores, classification_loss(scores, batch.links) if self.training else None)
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int] | None = None) -> BanBatch:
-        texts, places = zip(*self.tokens(examples, seeds))
-        lengths = np.array([len(text) for text in texts])
-        (packing, starts), positions = pack(lengths.tolist()), [np.arange(n) for n in lengths]
-        features = [example.scene.features()[: len(example.scene.people)] for example in examples]
-        parts: list[Any] = [
-            texts,
-            positions,
-            map(np.add, starts, positions),
-            map(np.add, lengths.cumsum() - lengths, places),
-        ]
-        ids, position, slots, links, rows = (
-            torch.from_numpy(np.concatenate(list(part))) for part in (*parts, features)
+        texts = self.texts(examples, seeds)
+        lengths = [len(text.ids) for text in texts]
+        return BanBatch(
+            ids=joined(text.ids for text in texts),
+            positions=joined(np.arange(length) for length in lengths),
+            lengths=lengths,
+            packing=pack(lengths),
+            link_places=joined(first + np.array(text.links) for first, text in zip(starts(lengths), texts)),
+            features=joined(example.scene.features()[: len(example.scene.people)] for example in examples),
+            links=collate_links(examples),
         )
-        return BanBatch(ids, position, torch.from_numpy(lengths), slots, packing, links, rows, collate_links(examples))
 
-    def length(self, example: Example) -> int:
-        "With the context objects, though it reads none, so that a step has the same statements as the other systems'."
-        return len(self.text(example.words)[0]) + example.scene.regions
-
-    def meet(self, features: np.ndarray, boxes: np.ndarray) -> None:
+    def initialise_regions(self, features: np.ndarray, boxes: np.ndarray) -> None:
         self.attention.centre.copy_(torch.from_numpy(features).float().mean(0))
 
     def optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         return torch.optim.Adamax(groups, foreach=True)
 
-    def is_new(self, parameter: str) -> bool:
-        return parameter.startswith(("attention.", "lstm."))
-
-# %% ../../../nbs/lib/systems/baselines/ban.ipynb #39e3f88e
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #8ffc78a4
+_RECIPE: dict[str, Any] = {"clip": 0.25, "weight_decay": 0.0}
 _LSTM = _RECIPE | {"lr": 1e-3, "new_lr_factor": 1.0}
 
 
@@ -116,7 +104,7 @@ class BanLstmConfig(WordsConfig):
     }
     width: Positive = setting(1280, "The hidden size of the layers that start from random weights")
 
-
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #1a3c1388
 class BanBertConfig(BertLayersConfig):
     "The settings of BAN(BERT)."
 
@@ -126,44 +114,44 @@ class BanBertConfig(BertLayersConfig):
     }
     width: Positive = setting(1280, "The hidden size of the layers that start from random weights")
 
-
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #412f429b
 @register("ban-lstm")
 class BanLstm(Ban):
-    "BAN(LSTM)."
+    "BAN over an LSTM's encoding of the statement."
 
     rows = (Row("table2", "BAN(LSTM)", "56.2 ± 0.36", place=5),)
     Config = BanLstmConfig
 
-    def __init__(self, cfg: Any, bert: Any, text: Text, features: int) -> None:
-        super().__init__(cfg, bert, text, features)
+    def __init__(self, cfg: Any, bert: Any, feature_size: int) -> None:
+        super().__init__(cfg, bert, feature_size)
         table = bert.embeddings.word_embeddings.weight.detach()
         self.words = nn.Embedding.from_pretrained(0.4 * table / table.std(), freeze=False)
         self.lstm = nn.LSTM(table.shape[1], (cfg.width + 1) // 2, bidirectional=True)
-        self.attention = Bilinear(2 * self.lstm.hidden_size, features, cfg.width)
+        self.attention = Bilinear(2 * self.lstm.hidden_size, feature_size, cfg.width)
 
     def link_states(self, batch: BanBatch) -> Tensor:
-        states, _ = self.lstm(pack_sequence(self.words(batch.ids).split(batch.lengths.tolist()), enforce_sorted=False))
-        return torch.cat(unpack_sequence(states)).index_select(0, batch.link_tokens)
+        statements = self.words(batch.ids).split(batch.lengths)
+        states, _ = self.lstm(pack_sequence(list(statements), enforce_sorted=False))
+        return torch.cat(unpack_sequence(states)).index_select(0, batch.link_places)
 
     @classmethod
     def origin(cls, cfg: Any) -> str:
         return f"the word vectors of {super().origin(cfg)}"
 
-
+# %% ../../../nbs/lib/systems/baselines/ban.ipynb #553cfeb8
 @register("ban-bert")
 class BanBert(Ban):
-    "BAN(BERT)."
+    "BAN over a BERT's encoding of the statement."
 
     rows = (Row("table2", "BAN(BERT)", "62.8 ± 0.32", place=6, charted=True),)
     Config = BanBertConfig
 
-    def __init__(self, cfg: Any, bert: Any, text: Text, features: int) -> None:
-        super().__init__(cfg, bert, text, features)
-        self.embeddings, self.encoder = bert.embeddings, Transformer(bert.encoder.layer, cfg.dropout)
-        self.embeddings.dropout = nn.Identity()  # the Transformer has it
-        self.attention = Bilinear(bert.config.hidden_size, features, cfg.width)
+    def __init__(self, cfg: Any, bert: Any, feature_size: int) -> None:
+        super().__init__(cfg, bert, feature_size)
+        self.embeddings = TextEmbeddings(bert.embeddings)
+        self.encoder = PackedTransformer(bert.encoder.layer, cfg.dropout)
+        self.attention = Bilinear(bert.config.hidden_size, feature_size, cfg.width)
 
     def link_states(self, batch: BanBatch) -> Tensor:
-        ids = batch.ids[None]
-        tokens = self.embeddings(input_ids=ids, token_type_ids=0 * ids, position_ids=batch.positions[None])[0]
-        return self.encoder.over(tokens, batch.slots, batch.packing, batch.slots[batch.link_tokens])[-1]
+        (links,), _ = self.encoder(self.embeddings(batch.ids, batch.positions), batch.packing, [batch.link_places])
+        return links

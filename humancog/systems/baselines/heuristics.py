@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Picks', 'LeftToRight', 'BigToSmall', 'LeftToRightBiggest', 'Random']
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #2dbfd5c6
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #f7dab6ed
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,12 +15,12 @@ from torch import Tensor
 from ...core.config import Config
 from ...data.sample import big_to_small
 from ...features.regions import Example
-from ..layers.head import Links, collate_links
 from ..registry import register
 from ..rows import Row
 from ..system import Batch, Output, System
+from ..transformer import Links, collate_links
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #4dd3b3ca
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #d7982477
 @dataclass(frozen=True)
 class Picks(Batch):
     "A batch with K links."
@@ -28,17 +28,17 @@ class Picks(Batch):
     picks: Tensor  # (K,) each link's candidate
     links: Links
 
-
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #664455ed
 @register("left-to-right")
 class LeftToRight(System):
-    "L→R: by the boxes' upper left corners."
+    "The persons take the boxes from left to right, by their upper left corners."
 
     rows = (Row("table2", "L→R", "31.0", place=3),)
     Config = Config
     works_untrained = True
 
     def order(self, example: Example) -> list[int]:
-        "The candidates, in the order in which the persons take them."
+        "List the candidates in the order in which the persons take them."
         return list(range(len(example.scene.people)))
 
     def length(self, example: Example) -> int:
@@ -46,15 +46,16 @@ class LeftToRight(System):
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int] | None = None) -> Picks:
         picks = [self.order(example)[person] for example in examples for person in example.mentions]
-        return Picks(torch.tensor(picks), collate_links(examples))
+        return Picks(picks=torch.tensor(picks), links=collate_links(examples))
 
     def forward(self, batch: Picks) -> Output:
-        return Output(torch.nn.functional.one_hot(batch.picks, batch.links.choices.shape[1]).log())
+        columns = torch.arange(batch.links.choices.shape[1], device=batch.picks.device)
+        return Output(torch.where(columns == batch.picks[:, None], 0.0, -torch.inf))
 
-
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #63ed77b8
 @register("big-to-small")
 class BigToSmall(LeftToRight):
-    "B→S: by falling area."
+    "The persons take the boxes from the biggest to the smallest."
 
     rows = (Row("table2", "B→S", "39.2", place=2, charted=True),)
 
@@ -62,23 +63,23 @@ class BigToSmall(LeftToRight):
         pixels = example.scene.people.astype(float) * (example.scene.size * 2)
         return big_to_small(pixels.round(2).tolist())  # rounded, so that equal areas stay equal
 
-
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #e2202dcc
 @register("left-to-right-biggest")
 class LeftToRightBiggest(BigToSmall):
-    "L→R (biggest): from left to right among the k biggest, for k persons."
+    "The k persons take the k biggest boxes, from left to right."
 
     rows = (Row("table2", "L→R (biggest)", "39.6", place=4),)
 
     def order(self, example: Example) -> list[int]:
         return sorted(super().order(example)[: example.persons])
 
-# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #022318bf
+# %% ../../../nbs/lib/systems/baselines/heuristics.ipynb #88e1a957
 @register("random")
 class Random(LeftToRight):
-    "Any candidate."
+    "Every candidate is as likely as any other."
 
     rows = (Row("table2", "Random", "30.9", place=1),)
     draws = True
 
     def forward(self, batch: Picks) -> Output:
-        return Output((batch.links.choices >= 0).log())
+        return Output(torch.where(batch.links.choices >= 0, 0.0, -torch.inf))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['place_tags', 'draw_marks', 'Question', 'Asker']
 
-# %% ../../../nbs/lib/systems/chat/marks.ipynb #9a95cb4d
+# %% ../../../nbs/lib/systems/chat/marks.ipynb #ab355232
 import math
 import re
 import unicodedata
@@ -27,7 +27,7 @@ from ...data.photos import Size, overlaps
 from ...data.sample import Word, sentence
 from ...features.pretrained import load
 from ...features.regions import Example
-from ..layers.text import NAMES, check_persons
+from ..transformer import NAMES, check_persons
 
 # %% ../../../nbs/lib/systems/chat/marks.ipynb #6ba986d7
 def place_tags(boxes: np.ndarray, tag: Size, size: Size) -> np.ndarray:  # (P, 4) -> (P, 4), in pixels

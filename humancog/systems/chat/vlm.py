@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MarksOnly', 'adapted', 'MarkAdapter', 'VlmBatch', 'VlmConfig', 'Vlm']
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #a0795c5d
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #213bccc0
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,9 +24,10 @@ from ...core.hardware import DTYPES, choose_precision, this_process
 from ...features.pretrained import load_model
 from ...features.regions import Example
 from .marks import Asker
-from ..layers.head import Links, classification_loss, collate_links
+from ..context import classification_loss
 from ..registry import register
 from ..system import Batch, Output, System
+from ..transformer import Links, collate_links
 
 # %% ../../../nbs/lib/systems/chat/vlm.ipynb #ab67feda
 class MarksOnly(nn.Linear):
