@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #3c6a05ab
+# %% ../nbs/lib/api.ipynb #1c3022ae
 import importlib
 import os
 from typing import Any
@@ -32,7 +32,7 @@ _MODULES = {
     "read_samples": "data.sample_files",
     "reproduce": "reports.reproducing",
     "score": "evaluation.metrics",
-    "to_statement": "data.rules.table",
+    "to_statement": "data.statements",
     "train": "jobs.training",
     "write_stand_ins": "features.precomputed",
 }

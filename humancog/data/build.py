@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_source', 'build', 'open_data', 'dataset_of', 'small_demo']
 
-# %% ../../nbs/lib/data/build.ipynb #8ee1cbf1
+# %% ../../nbs/lib/data/build.ipynb #c028f9ea
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -22,8 +22,7 @@ from .sample import Sample
 from .sample_files import check_unique
 from .sources.registry import source_of
 from .sources.source import Contents, Request
-from .splits import split_samples
-from .statements import Dropped
+from .statements import Dropped, split_samples
 
 # %% ../../nbs/lib/data/build.ipynb #65a9e355
 def _count_types(samples: list[Sample]) -> dict[str, dict[str, int]]:

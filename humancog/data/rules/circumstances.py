@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['detach', 'refer_back', 'attach', 'repeats', 'as_for']
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #8827206f
-from .answers import Answer
-from .clauses import main_verb, says
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #ec938bd5
+from .answers import ParsedAnswer
+from .clauses import content, main_verb, says
 from .phrases import is_plural, opens_phrase
 from .questions import Question
 from .tokens import at, is_link
@@ -18,10 +18,11 @@ from humancog.data.rules.words import (
     Expressions,
     Words,
     is_adverb,
+    lemma,
     may_be_being,
 )
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #791145ad
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #c4932ced
 _IDLE = Expressions("""right now, now, currently, right here, today, exactly, at the moment, at this moment,
     in this moment, at this time, at this point, in this scene, in the scene, in this picture, in the picture,
     in this image, in the image, in this photo, in the photo, for a living, for work""")
@@ -45,14 +46,15 @@ def _opens_clause(words: Words, i: int) -> bool:
         return following in ("before", "after", "prior to")
     return word in SUBORDINATORS or word in ("during", "prior to") or (word, following) == ("now", "that")
 
-
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #0db6a601
 def detach(question: Question) -> tuple[Question, list[Words]]:
     "Split a question into its core and its circumstances."
     words, i = question.predicate, 0
     core: Words = []
     time: Words = []
+    is_compared = not question.subject and "likely" in words  # "who is least likely to speak next"
     while i < len(words) and not _opens_clause(words, i):
-        if length := _length(words, i, _TIMES):
+        if not is_compared and (length := _length(words, i, _TIMES)):
             time = words[i : i + length]
         elif not (length := _length(words, i, _IDLE)) and words[i] != ",":
             core.append(words[i])
@@ -65,14 +67,17 @@ def detach(question: Question) -> tuple[Question, list[Words]]:
         return question, []
     return Question([], question.wh, question.aux, question.subject, core), circumstances
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #38ab7542
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #e4f00049
 def _mentions(words: Words, circumstance: Words) -> bool:
     if circumstance[0] not in SUBORDINATORS:
         return circumstance[-1] in words and says(words, circumstance)
+    if circumstance[0] == "while" and len(content(circumstance)) > 1 and says(words, circumstance):
+        return True
     start = next((i for i, word in enumerate(words) if word in SUBORDINATORS), len(words))
     rest = [word for word in circumstance if not is_link(word)]
     comparable = circumstance[0] in words or (start < len(words) and not says([], rest))
-    return comparable and says(words[start:], rest) and says(words, circumstance)
+    is_restated = words[0] == circumstance[0] or says(words, circumstance)
+    return comparable and says(words[start:], rest) and is_restated
 
 
 def refer_back(earlier: Words, words: Words) -> Words:
@@ -83,7 +88,7 @@ def refer_back(earlier: Words, words: Words) -> Words:
         return ["they" if plural else "it", *words[2:]]
     return words
 
-
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #3bb0120e
 def attach(words: Words, *circumstances: Words) -> Words:
     "Add to a sentence the circumstances that it does not mention yet."
     for circumstance in reversed(circumstances):
@@ -97,16 +102,18 @@ def attach(words: Words, *circumstances: Words) -> Words:
             words = [*circumstance, ",", *refer_back(circumstance[1:], words)]
         elif circumstance[0] == "if":
             words = [*circumstance, ",", "then", *words]
+        elif circumstance[:3] == ["when", "it", "comes"] and "," not in [*circumstance, *words]:
+            words = [*circumstance, ",", *words]
         else:
             words = [*words, *circumstance]
     return words
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #a513fb99
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #894a7a19
 def _head(words: Words) -> str:
     return next((word for word in words if word not in AUXILIARIES and not is_adverb(word)), "")
 
 
-def repeats(question: Question, answer: Answer) -> bool:
+def repeats(question: Question, answer: ParsedAnswer) -> bool:
     "Whether the answer opens with the question's own subject and verb."
     same_verb = _head(answer.predicate) in (
         _head(question.predicate),
@@ -114,10 +121,34 @@ def repeats(question: Question, answer: Answer) -> bool:
     )
     return same_verb and says(answer.subject, question.subject)
 
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #fc598378
+def _has_same_verb(question: Question, answer: ParsedAnswer) -> bool:
+    verb = lemma(question.verb)
+    is_said = verb not in ("", "do", "be", "go") and verb in map(lemma, answer.predicate[:5])
+    return is_said or (bool(question.subject) and repeats(question, answer))
 
-def as_for(question: Question, answer: Answer) -> Words:
-    "Introduce the answer with the question: *As for what [0] is drawing, …*"
+
+def _adds_little(question: Question, answer: ParsedAnswer) -> bool:
+    "Whether the answer has all of the question's persons, and lacks at most one of its words."
+    missing = content(question.clause()) - content(answer.words)
+    same_subject = bool(question.subject) and says(answer.subject, question.subject)
+    return (same_subject and len(missing) <= 1 and not any(map(is_link, missing))) or says(
+        answer.words, question.clause()
+    )
+
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #94d6bd78
+def as_for(question: Question, answer: ParsedAnswer) -> Words | None:
+    "Introduce the answer with the question (*As for what [0] is drawing, …*), unless that would only repeat it."
+    words = answer.words
     is_attribute = question.wh == ["what"] and not question.predicate
     topic = question.subject if is_attribute else [*(question.wh or ["whether"]), *question.clause()]
-    mark = ":" if is_link(topic[-1]) and is_link(answer.words[0]) else ","
-    return attach(["as", "for", *topic, mark, *answer.words], question.preamble)
+    if not content(words) or all(word in AUXILIARIES or word in ("not", "be") for word in answer.predicate):
+        return None
+    core, circumstances = detach(question)
+    if _has_same_verb(core, answer) or _adds_little(core, answer):
+        loses_last_link = any(map(is_link, topic)) and not any(map(is_link, words))
+        return None if loses_last_link else attach(words, *circumstances)
+    if question.preamble or (words[0] == "that" and at(words, 1) not in AUXILIARIES):
+        return None
+    mark = ":" if is_link(topic[-1]) and is_link(words[0]) else ","
+    return ["as", "for", *topic, mark, *words]

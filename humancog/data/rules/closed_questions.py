@@ -5,20 +5,33 @@
 # %% auto #0
 __all__ = ['confirm', 'choose']
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #a947ef0f
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #a009795e
 from dataclasses import replace
+from itertools import pairwise
 
-from .answers import Answer
+from .answers import ParsedAnswer
 from .circumstances import as_for, attach, repeats
 from .clauses import content, says
 from .phrases import opens_phrase
 from .questions import NONE_OF, Question
+from .reasons import after_echo
 from .tokens import at
-from .words import ARTICLES, AUXILIARIES, BE, CONJUNCTIONS, HAVE, PREPOSITIONS, Words, is_adverb
+from humancog.data.rules.words import (
+    ARTICLES,
+    AUXILIARIES,
+    BE,
+    CONJUNCTIONS,
+    HAVE,
+    PREPOSITIONS,
+    Words,
+    can_be,
+    is_adverb,
+)
 
 # %% ../../../nbs/lib/data/rules/closed_questions.ipynb #613fe36d
 _AFFIRMED = {"any": "some", "anyone": "someone", "anybody": "somebody", "anything": "something"}
 _DENIED = NONE_OF | {"someone": "no one", "something": "nothing", "everyone": "not everyone"}
+_DENIED_ADVERBS = {"ever": "never", "still": "no longer"}
 
 
 def _settle(question: Question, verdict: bool) -> Question:
@@ -26,15 +39,27 @@ def _settle(question: Question, verdict: bool) -> Question:
     subject, predicate = question.subject, question.predicate[question.predicate[0] == "not" :]
     if verdict:
         subject = [_AFFIRMED.get(word, word) for word in subject]
+        predicate = predicate[:-2] if predicate[-2:] == ["at", "all"] else predicate
         predicate = [_AFFIRMED.get(word, word) for word in predicate if word not in ("ever", "yet")]
     elif subject[0] in _DENIED and subject[:2] != ["any", "of"]:
         subject = [_DENIED[subject[0]], *subject[1:]]
     else:
-        predicate = ["never", *predicate[1:]] if predicate[:1] == ["ever"] else ["not", *predicate]
+        denial = _DENIED_ADVERBS.get(at(predicate, 0))
+        predicate = [denial, *predicate[1:]] if denial else ["not", *predicate]
     return replace(question, subject=subject, predicate=predicate)
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #5d8e5895
-def _is_elliptical(question: Question, answer: Answer) -> bool:
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #ecb85b7b
+def _can_settle(question: Question, verdict: bool) -> bool:
+    "Whether `_settle` would say what the verdict means."
+    predicate = question.predicate
+    if verdict:
+        is_degree = any(word == "any" and can_be(following, "JJ", "RB") for word, following in pairwise(predicate))
+        return not is_degree and not ("than" in predicate and not _AFFIRMED.keys().isdisjoint(predicate))
+    has_scope = question.aux in ("must", "might", "may") or question.subject[0] in ("both", "either", "some", "each")
+    return not (has_scope or predicate[0] in ("probably", "already", "also", "maybe") or "some" in predicate)
+
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #79cc29a6
+def _is_elliptical(question: Question, answer: ParsedAnswer) -> bool:
     last = at(answer.words, len(answer.words) - 1 - (answer.words[-1:] == ["not"]))
     stops_short = answer.verb is not None and (last in AUXILIARIES or last in ("be", "to"))
     return stops_short and not content(answer.predicate) and says(question.subject, answer.subject)
@@ -44,7 +69,7 @@ def _family(aux: str) -> str:
     return "be" if aux in BE or aux == "be" else "have" if aux in HAVE else "other"
 
 
-def _completed(question: Question, answer: Answer) -> Words | None:
+def _completed(question: Question, answer: ParsedAnswer) -> Words | None:
     plain = [word for word in answer.words if word != "not"]
     hedged = len(plain) > len(answer.subject) + 1 or plain[-1] in ("might", "may")
     last_verb = [word for word in plain if not is_adverb(word)][-1]
@@ -52,14 +77,14 @@ def _completed(question: Question, answer: Answer) -> Words | None:
         return [*answer.words, *_settle(question, True).predicate]
     return None
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #8a3f5b49
-def _is_verdict(question: Question, answer: Answer) -> bool:
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #c762d291
+def _is_verdict(question: Question, answer: ParsedAnswer) -> bool:
     if answer.verb is None or not (repeats(question, answer) and says(answer.words, question.words)):
         return False
     return answer.verdict in (None, "not" not in answer.words)
 
 
-def _statement(question: Question, answer: Answer) -> Words | None:
+def _statement(question: Question, answer: ParsedAnswer) -> Words | None:
     verdict, grounds = answer.verdict, answer.words
     if _is_elliptical(question, answer):
         if words := _completed(question, answer):
@@ -70,25 +95,30 @@ def _statement(question: Question, answer: Answer) -> Words | None:
             return None
         alone = says(grounds, question.words, share=1) or _is_verdict(question, answer)
         return grounds if alone else as_for(replace(question, preamble=[]), answer)
-    stated = _settle(question, verdict).clause()
+    if not _can_settle(question, verdict):
+        return None
+    settled = _settle(question, verdict)
+    stated = settled.clause()
     if content(grounds) <= content(stated):
         return stated
     if _is_verdict(question, answer):
         return grounds
+    if answer.verb is not None and (reason := after_echo(settled, answer))[:1] == ["because"]:
+        return [*stated, ",", *reason]
     if not verdict and answer.verb is None and grounds[0] in ARTICLES:
         return [*stated, "but", *grounds]
     continues = answer.verb is None or grounds[0] in CONJUNCTIONS or grounds[0] == "because"
     return [*stated, "," if continues else ";", *grounds]
 
-
-def confirm(question: Question, answer: Answer) -> Words | None:
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #68db29ff
+def confirm(question: Question, answer: ParsedAnswer) -> Words | None:
     "Affirm or deny the question, and add whatever else the answer says."
     if question.predicate[-2:] == ["or", "not"]:
         question = replace(question, predicate=question.predicate[:-2])
     words = _statement(question, answer) if question.predicate not in ([], ["not"]) else None
     return words and attach(words, question.preamble)
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #b57d562c
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #c8c4dd1f
 def _chosen(question: Question, phrase: Words) -> Words | None:
     predicate = question.predicate
     if "or" not in predicate or not says(predicate, phrase, share=1):
@@ -102,7 +132,7 @@ def _chosen(question: Question, phrase: Words) -> Words | None:
     return replace(question, predicate=[*predicate[: starts[-1] if starts else end - 1], *phrase]).clause()
 
 
-def choose(question: Question, answer: Answer) -> Words | None:
+def choose(question: Question, answer: ParsedAnswer) -> Words | None:
     "State the alternative that the answer picks."
     if not answer.words or _is_elliptical(question, answer):
         return None

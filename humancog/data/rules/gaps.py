@@ -5,21 +5,25 @@
 # %% auto #0
 __all__ = ['fill_action', 'fill_gap']
 
-# %% ../../../nbs/lib/data/rules/gaps.ipynb #34bb471d
-from .clauses import conjugate
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #7449874a
+from .clauses import conjugate, main_verb
 from .phrases import agree, noun_phrase_end, opens_phrase, skip_adverbs
 from .questions import Question
-from .tokens import at
+from .tokens import at, is_link
 from humancog.data.rules.words import (
     ARTICLES,
     AUXILIARIES,
     BE,
+    CONJUNCTIONS,
     GENITIVES,
     PLACES,
     PREPOSITIONS,
+    SUBJECTS,
     Words,
     can_be,
     inflect,
+    is_adverb,
+    is_noun,
     is_verb,
     lemma,
     word_set,
@@ -40,6 +44,8 @@ def fill_action(question: Question, phrase: Words) -> Words | None:
     acts = is_verb(verb, "VB", "VBG") or (can_be(verb, "VB") and opens_phrase(at(rest, 0)))
     if form and (acts or can_be(verb, form)):
         lead = question.predicate[: len(question.predicate) - len(question.complement) - 1]
+        if not can_be(verb, form) and not CONJUNCTIONS.isdisjoint(rest):
+            return None  # a second verb would keep the wrong form
         action = [*phrase[:i], verb if can_be(verb, form) else inflect(verb, form), *rest]
         return [*question.subject, *conjugate(question.aux, [*lead, *action])]
     if not form and question.complement[-1:] == ["do"] and can_be(verb, "VB"):  # "what does [0] expect [1] to do"
@@ -53,10 +59,12 @@ def fill_action(question: Question, phrase: Words) -> Words | None:
 # %% ../../../nbs/lib/data/rules/gaps.ipynb #0d8725df
 _LINKING = word_set("feel look seem dress")
 _AFTER_STRANDED = (PLACES - {"out"}) | {"", "with", "from"}
+_GIVING = word_set("give hand show tell ask throw offer bring send buy pass serve teach pay call")
 _MOVING = word_set("go head walk run drive travel take")
 
 
-def _gap(question: Question) -> int:
+def _gap(question: Question) -> int | None:
+    "Where in the question's predicate the answer belongs, or None if that is not sure."
     words = question.predicate
     for i in reversed(range(len(words))):
         if words[i] in PREPOSITIONS and at(words, i + 1) in _AFTER_STRANDED:
@@ -66,47 +74,74 @@ def _gap(question: Question) -> int:
     if not question.verb or (question.asks in ("where", "when", "how") and lemma(question.verb) not in _LINKING):
         return len(words)
     after_verb = len(words) - len(question.complement)
-    return noun_phrase_end(words, after_verb)
+    after_object = noun_phrase_end(words, after_verb)
+    return after_object if after_object == after_verb or lemma(question.verb) in _GIVING else None
+
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #0c0ea5dc
+def _implied(question: Question, phrase: Words) -> Words | None:
+    "The preposition that *where* or *how* implies before a phrase, if any; None if it is not sure."
+    first, verb, nominal = phrase[0], lemma(question.verb), noun_phrase_end(phrase) > 0
+    if question.asks == "where" and nominal:
+        if verb in _MOVING:
+            return ["to"]
+        return ["in"] if not verb and phrase[-1].endswith(("room", "kitchen", "office")) else None
+    if question.asks == "when" and nominal:
+        return None  # "at noon", but "in the morning"
+    if question.wh != ["how"] or first in PREPOSITIONS or is_adverb(first):
+        return []
+    if verb in _LINKING or not verb:
+        return None if first in ARTICLES and at(phrase, 1) not in ("bit", "little") else []
+    return ["by"] if can_be(first, "VBG") else None
 
 
-def _preposition(question: Question, stranded: str, phrase: Words) -> Words:
-    "The preposition that the phrase needs before it: the question's, one that the question word implies, or none."
-    first, nominal = phrase[0], noun_phrase_end(phrase) > 0
+def _preposition(question: Question, stranded: str, phrase: Words) -> Words | None:
+    "The preposition that the phrase needs before it, if any; None if it is not sure."
+    first = phrase[0]
     has_its_own = first in PREPOSITIONS and (question.asks == "where" or first in (stranded, "to"))
     if has_its_own or first in ("so", "because"):
         return []
+    if stranded and first == "that" and main_verb(phrase[1:]) is not None:
+        return None
     if stranded:
-        return [] if stranded == "like" and not nominal else [stranded]
+        return [] if stranded == "like" and not noun_phrase_end(phrase) else [stranded]
     if question.wh[0] in PREPOSITIONS and first not in PREPOSITIONS:
         return question.wh[:1]
-    if question.asks == "where" and nominal:
-        return [
-            "to"
-            if lemma(question.verb) in _MOVING
-            else "in"
-            if phrase[-1].endswith(("room", "kitchen", "office"))
-            else "at"
-        ]
-    by_means = question.wh == ["how"] and can_be(first, "VBG") and lemma(question.verb) not in _LINKING
-    return ["by"] if by_means else []
+    return _implied(question, phrase)
 
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #09cf4483
+def _leans_on(question: Question, phrase: Words) -> bool:
+    "Whether a phrase makes sense only as a reply to the question."
+    needs_noun = len(question.wh) > 1 and (question.asks in ("which", "whose") or question.wh[1] == "many")
+    has_noun = is_link(phrase[-1]) or phrase[-1] in GENITIVES or any(map(is_noun, phrase))
+    is_relation = not question.verb and at(question.predicate, 0) == "to" and phrase[0] not in ("a", "an")
+    return (needs_noun and not has_noun) or is_relation or "wrong" in question.predicate
 
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #c44a1197
+def _as_subject(question: Question, phrase: Words) -> Words | None:
+    start = skip_adverbs(phrase, 0)
+    end = noun_phrase_end(phrase, start)
+    fits = end == len(phrase) if lemma(question.verb) == "happen" else end > start or can_be(phrase[0], "VBG")
+    if not fits or lemma(question.verb) in map(lemma, phrase):
+        return None
+    return [*phrase, *conjugate(agree(question.aux, phrase[start:]), question.predicate)]
+
+# %% ../../../nbs/lib/data/rules/gaps.ipynb #e5731d5c
 def fill_gap(question: Question, phrase: Words) -> Words | None:
     "The sentence for a phrase that names a thing, place, time or manner, or None if it does not fit."
+    if _leans_on(question, phrase):
+        return None
     if question.asks == "whose" and phrase[-1] in GENITIVES:
         phrase = [*phrase, *question.wh[1:]]
     if not question.subject:
-        start = skip_adverbs(phrase, 0)
-        end = noun_phrase_end(phrase, start)
-        fits = end == len(phrase) if lemma(question.verb) == "happen" else end > start or can_be(phrase[0], "VBG")
-        return [*phrase, *conjugate(agree(question.aux, phrase[start:]), question.predicate)] if fits else None
-    gap = _gap(question)
+        return _as_subject(question, phrase)
+    if (gap := _gap(question)) is None:
+        return None
     before, after = question.predicate[:gap], question.predicate[gap:]
     stranded = before.pop() if at(before, gap - 1) in PREPOSITIONS else ""
     if question.verb == "do" and not stranded:  # "What does [0] do? A pilot."
         is_trade = question.aux == "does" and phrase[0] in ("a", "an")
         return [*question.subject, "is", *phrase] if is_trade else None
-    if question.wh == ["how"] and phrase[0] in ARTICLES and at(phrase, 1) not in ("bit", "little"):
+    is_clause = phrase[0] == "that" or not SUBJECTS.isdisjoint(phrase)  # which would swallow what comes after it
+    if (preposition := _preposition(question, stranded, phrase)) is None or (is_clause and after):
         return None
-    predicate = [*before, *_preposition(question, stranded, phrase), *phrase, *after]
-    return [*question.subject, *conjugate(question.aux, predicate)]
+    return [*question.subject, *conjugate(question.aux, [*before, *preposition, *phrase, *after])]

@@ -12,6 +12,7 @@ from ...core.errors import InputError
 from .tokens import at, indices, is_link, tag
 from humancog.data.rules.words import (
     AUXILIARIES,
+    BE,
     DETERMINERS,
     GENITIVES,
     PLURAL_QUANTIFIERS,
@@ -39,7 +40,7 @@ def object_name(label: str, plural: bool = False) -> str:
     *modifiers, noun = _NAMES.get(label, label).replace("[", "").split() or ["object"]
     return " ".join([*modifiers, (_PLURALS.get(noun) or inflect(noun, "NNS")) if plural else noun])
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #7f479a30
+# %% ../../../nbs/lib/data/rules/objects.ipynb #7157b168
 _HEAPS = word_set("lot lots pair box pile stack bunch row set")
 
 
@@ -59,7 +60,7 @@ def _is_begun(before: Words) -> bool:
         return previous in ("kind", "type", "sort") or previous in _HEAPS
     return word in GENITIVES or word in ("which", "whose") or (word in DETERMINERS and word != "all")
 
-
+# %% ../../../nbs/lib/data/rules/objects.ipynb #4992f564
 def _with_names(before: Words, labels: list[str], is_other: bool) -> Words:
     "The words `before`, followed by the phrase for the things with these labels."
     last = at(before, len(before) - 1)
@@ -69,8 +70,9 @@ def _with_names(before: Words, labels: list[str], is_other: bool) -> Words:
         before = before[:-1]  # "the table [5]"
     if labels.count(labels[0]) > 1 and before[-1:] in (["a"], ["an"]):
         before = [*before[:-1], "some"]
-    elif before[-2:] == ["there", "is"] and len(labels) == 1:
-        before = [*before, "a"]
+    elif "there" in before[-2:] and not BE.isdisjoint(before[-2:]) and not rest:
+        verb = {"is": "are", "was": "were"} if len(labels) > 1 else {}
+        before = [*before[:-2], *(verb.get(word, word) for word in before[-2:]), "some" if len(labels) > 1 else "a"]
     elif not _is_begun(before):
         before = [*before, "the", "other"] if is_other else [*before, "the"]
     return [*before, first, *(word for name in rest for word in ("and" if name == rest[-1] else ",", "the", name))]

@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['respond']
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #2d3e5b2d
-from .answers import Answer
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #d3699cb7
+from .answers import ParsedAnswer
 from .circumstances import as_for, attach, detach
 from .clauses import conjugate, content, says
 from .gaps import fill_action, fill_gap
-from .phrases import agree, noun_phrase_end
+from .phrases import agree, noun_phrase_end, opens_phrase
 from .pronouns import resolve
 from .questions import Question
 from .tokens import at, is_link
 from humancog.data.rules.words import (
     ARTICLES,
     AUXILIARIES,
-    DETERMINERS,
+    MODALS,
     PLACES,
     POSSESSIVES,
     PREPOSITIONS,
@@ -32,7 +32,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #5120a3c9
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #129f6c06
 _LIGHT = word_set("do happen feel think go have say")
 _BREAKS = SUBORDINATORS | WH_WORDS | word_set(", ; that so but")
 
@@ -55,24 +55,34 @@ def _unsaid(words: Words, complement: Words) -> Words:
 
 def _with_attitude(words: Words, thing: Words) -> Words:
     "Add what a feeling or an opinion is about."
-    is_bare = _is_simple(words) and PREPOSITIONS.isdisjoint(words) and DETERMINERS.isdisjoint(words)
+    is_bare = _is_simple(words) and PREPOSITIONS.isdisjoint(words) and not any(map(opens_phrase, words[1:]))
     if is_bare and can_be(words[-1], "JJ", "VBN"):
         return [*words, "about", *thing]
     return attach(words, ["when", "it", "comes", "to", *thing])
 
 
+def _in_place_of_it(words: Words, thing: Words) -> Words | None:
+    "Put a thing where the answer has *it*, if that is in its main clause."
+    if "it" not in words[2:]:
+        return None
+    i = words.index("it", 2)
+    fits = i + 1 == len(words) or noun_phrase_end(thing) == len(thing)  # but not "puts | the oar on deck | away"
+    return [*words[:i], *thing, *words[i + 1 :]] if fits and _is_simple(words[: i + 1]) else None
+
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #a52ef0d2
 def _with_phrase(question: Question, words: Words) -> Words | None:
     "Add the prepositional phrase that followed the question's verb, if there is a good place for it."
     phrase, verb = _unsaid(words, question.complement), lemma(question.verb)
     if len(phrase) < 2 or phrase[0] not in PREPOSITIONS or not _is_simple(phrase):
         return None
     preposition, *thing = phrase
+    if is_link(thing[-1]) and thing[-1] in words:
+        return words
     is_person = is_link(thing[-1]) or may_be_being(thing[-1])
     is_attitude = verb in ("feel", "think") and preposition in ("about", "of", "toward", "towards")
     is_tool = (verb, preposition) == ("do", "with") and not is_person
-    if (is_attitude or is_tool) and not is_person and "it" in words[2:] and _is_simple(words):
-        i = words.index("it", 2)
-        return [*words[:i], *thing, *words[i + 1 :]]
+    if (is_attitude or is_tool) and not is_person and (filled := _in_place_of_it(words, thing)):
+        return filled
     if verb in ("react", "respond") and preposition == "to":
         return attach(words, ["in", "response", *phrase])
     if is_attitude:
@@ -83,7 +93,7 @@ def _with_phrase(question: Question, words: Words) -> Words | None:
     fits_last = _is_simple(words) and preposition not in words
     return [*words, *phrase] if fits_last and (is_company or (verb != "do" and question.verb in words)) else None
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #7fafa3ce
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #d6910414
 def _keeps_subject(question: Question, words: Words) -> bool:
     subject = question.subject
     links = [word for word in subject if is_link(word)]
@@ -92,44 +102,53 @@ def _keeps_subject(question: Question, words: Words) -> bool:
     return says(words, links if is_owned and question.asks == "what" and not content(question.predicate) else subject)
 
 
-def _keeps_verb(question: Question, answer: Answer) -> bool:
+def _keeps_verb(question: Question, answer: ParsedAnswer) -> bool:
     verb, said = question.verb, answer.predicate
     if question.asks not in ("what", "who") or not can_be(verb, "VBG") or lemma(verb) in _LIGHT:
         return True
     is_progressive = said[0] in AUXILIARIES and any(can_be(word, "VBG") for word in said[1:3])
     return is_progressive or lemma(verb) in map(lemma, said)
 
-
-def _complete(question: Question, answer: Answer, circumstances: list[Words]) -> Words | None:
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #d1d55ae1
+def _complete(question: Question, answer: ParsedAnswer, circumstances: list[Words]) -> Words | None:
     "The answer with what it lacks of the question, or None if it lacks too much."
     words = answer.words
     if not question.subject and lemma(question.verb) not in ("happen", "go"):
         said = content(answer.predicate)
+        adds_verb = any(can_be(word, "VBG") and word not in question.predicate for word in answer.predicate)
         only_names = said <= content(question.predicate) if said else AUXILIARIES.issuperset(answer.predicate)
-        if only_names and "not" not in words and answer.subject not in (["there"], ["it"]):  # "[1] did."
+        is_as_sure = ({"not", "never", "about", *MODALS} - {question.aux, *question.predicate}).isdisjoint(words)
+        if only_names and not adds_verb and is_as_sure and answer.subject not in (["there"], ["it"]):  # "[1] did."
             lead = [word for word in words[: answer.verb] if not (is_adverb(word) and word in question.predicate)]
             return [*lead, *conjugate(agree(question.aux, answer.subject), question.predicate)]
         return words if says(words, question.predicate) else None
-    if not (
-        _keeps_subject(question, [*words, *(w for part in circumstances for w in part)])
-        and _keeps_verb(question, answer)
-    ):
+    all_said = [*words, *(word for part in circumstances for word in part)]
+    if not (_keeps_subject(question, all_said) and _keeps_verb(question, answer)):
         return None
     return words if says(words, question.complement) else _with_phrase(question, words)
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #e6ef62d8
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #512c61c8
+_REMARKS = word_set("accident secret surprise mystery emergency mistake joke birthday holiday day night turn job")
+
+
 def _bare(question: Question, words: Words) -> Words:
     "The phrase that an answer such as *It is a whale* comes down to, if the question has a place for it."
     if words[0] not in ("it", "that") or at(words, 1) not in ("is", "was") or question.asks in ("where", "how", "when"):
         return []
-    if question.subject in (["it"], ["this"], ["that"]) or lemma(question.verb) in _LIGHT:
+    if (
+        question.subject in (["it"], ["this"], ["that"])
+        or lemma(question.verb) in _LIGHT
+        or "like" in question.predicate
+    ):
         return []
     if question.wh == ["what"] and not question.predicate:
         return words[2:] if "of" in question.subject or "'s" in question.subject else []
     nominal = at(words, 2) in ARTICLES or at(words, 2) in POSSESSIVES or is_link(at(words, 2))
-    return words[2:] if nominal and _is_simple(words) else []
+    head = at(words, noun_phrase_end(words, 2) - 1)
+    suits = (question.asks != "who" and head not in _REMARKS) or is_link(head) or may_be_being(head)
+    return words[2:] if nominal and suits and _is_simple(words) else []
 
-
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #eee1d964
 def _is_speech(question: Question, words: Words) -> bool:
     speaks = lemma(question.verb) in ("say", "think", "tell", "ask", "yell", "shout") and question.asks == "what"
     is_personal = not {"i", "me", "my", "you", "your"}.isdisjoint(words) and '"' not in words
@@ -137,8 +156,8 @@ def _is_speech(question: Question, words: Words) -> bool:
     reported = is_link(words[0]) or words[0] in ("he", "she", "they") or words[:2] == ["i", "think"]
     return speaks and quoted and not reported and bool(question.subject) and question.predicate[-1] not in PREPOSITIONS
 
-
-def _statement(question: Question, answer: Answer, circumstances: list[Words]) -> Words | None:
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #dbfceb01
+def _statement(question: Question, answer: ParsedAnswer, circumstances: list[Words]) -> Words | None:
     words = answer.words
     if _is_speech(question, words):
         first, *rest = [word for word in words if word != '"'] or ["…"]
@@ -147,13 +166,13 @@ def _statement(question: Question, answer: Answer, circumstances: list[Words]) -
     return fill_gap(question, phrase) if phrase else _complete(question, answer, circumstances)
 
 
-def respond(question: Question, answer: Answer) -> Words | None:
+def respond(question: Question, answer: ParsedAnswer) -> Words | None:
     "State the answer to an open question."
     if not answer.words:
         return None
     core, circumstances = detach(question)
     if answer.verb is None and not _is_speech(core, answer.words) and (action := fill_action(core, answer.words)):
-        answer = resolve(core, Answer(action, None, 0, len(core.subject)))
+        answer = resolve(core, ParsedAnswer(action, None, 0, len(core.subject)))
     if words := _statement(core, answer, circumstances):
         return attach(words, *circumstances)
     return None if answer.verb is None else as_for(question, answer)

@@ -70,8 +70,9 @@ def _start(words: Words) -> int | None:
     inside = range(1, len(words))
     after_mark = [i for i in inside if words[i - 1] in _MARKS and (_is_wh(words, i) or _is_inversion(words, i))]
     at_wh_word = [i for i in inside if words[i] in WH_WORDS]
+    before_inversion = [i for i in at_wh_word if i + 1 < len(words) and _is_inversion(words, i + 1)]
     after_condition = [i for i in inside if words[0] in SUBORDINATORS and _is_inversion(words, i)][-1:]
-    return next(iter(after_mark or at_wh_word or after_condition), None)
+    return next(iter(after_mark or before_inversion or at_wh_word or after_condition), None)
 
 # %% ../../../nbs/lib/data/rules/openings.ipynb #31a60d94
 def _asks_again(words: Words) -> bool:

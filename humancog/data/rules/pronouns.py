@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['resolve']
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d7846917
-from .answers import Answer
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #205d7f99
+from .answers import ParsedAnswer
 from .clauses import content
 from .phrases import is_plural, noun_phrase_end, opens_phrase, skip_adverbs
 from .questions import Question
@@ -27,7 +27,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #087780f2
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #1c1f6a17
 _ATTITUDES = word_set("feel think like love hate dislike want find believe admire trust wish hope wonder")
 _SPEECH = word_set("say tell ask talk speak explain discuss")
 
@@ -45,8 +45,8 @@ def _echoes(question: Question, said: Words) -> bool:
     same_verb = bool(question.verb) and (question.verb in said[:6] or lemma(said[0]) == lemma(question.verb))
     return same_verb or (bool(question.predicate) and said[1 : len(question.predicate) + 1] == question.predicate)
 
-
-def _mirrors(question: Question, answer: Answer) -> bool:
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #d5fa77be
+def _says_what_was_asked(question: Question, answer: ParsedAnswer) -> bool:
     "Whether the answer says of its subject the very thing that the question asks about its topic."
     if question.asks == "why":
         return False
@@ -65,7 +65,7 @@ def _mirrors(question: Question, answer: Answer) -> bool:
     speaks = asked in _SPEECH and not _SPEECH.isdisjoint(map(lemma, said[:4]))
     return speaks or (question.asks == "who" and not question.predicate)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #bd810def
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #41ee998a
 _OTHER_SEX = dict.fromkeys(["he", "his"], word_set("she her hers herself"))
 _OTHER_SEX |= dict.fromkeys(["she", "her"], word_set("he him his himself"))
 
@@ -80,14 +80,14 @@ def _has_object(words: Words) -> bool:
     return ("him" in words or "her" in words) and any(_is_object(words, i) for i in range(len(words)))
 
 
-def _describes_object(question: Question, answer: Answer) -> bool:
+def _describes_object(question: Question, answer: ParsedAnswer) -> bool:
     "Whether the answer's subject may be the thing asked for, as in *What is [0] watching? He is a juggler*."
     said = answer.predicate
     asks_object = question.asks in ("what", "who") and lemma(question.verb) not in ("", "do", "feel", "happen", "come")
     return asks_object and said[0] in BE and not can_be(at(said, skip_adverbs(said, 1)), "VBG")
 
-
-def _only_person(question: Question, answer: Answer) -> Words:
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #c3d2b666
+def _only_person(question: Question, answer: ParsedAnswer) -> Words:
     "The link to the one person whom the answer's pronoun can mean, if there is such a one."
     asked, said = question.wh + question.words, answer.words
     links = list({word for word in asked if is_link(word)})
@@ -100,16 +100,19 @@ def _only_person(question: Question, answer: Answer) -> Words:
     return [] if someone_else or has_object or _describes_object(question, answer) else links
 
 
-def _he_or_she(question: Question, answer: Answer) -> Words:
+def _he_or_she(question: Question, answer: ParsedAnswer) -> Words:
     topic, links = _topic(question), {word for word in question.words if is_link(word)}
     personal = is_link(at(topic, len(topic) - 1)) or any(map(may_be_being, topic))
     contradicted = len(links) == 1 and not _OTHER_SEX[answer.words[answer.start]].isdisjoint(question.words)
-    if personal and not is_plural(topic) and not contradicted and _mirrors(question, answer):
+    others = links - set(topic)  # "How does [0] feel about [1]? He is in love with [1]."
+    names_others = question.asks != "why" and len(topic) == len(others) == 1 and others <= set(answer.predicate[:6])
+    is_sure = _says_what_was_asked(question, answer) or (names_others and lemma(question.verb) == "feel")
+    if personal and not is_plural(topic) and not contradicted and is_sure:
         return topic
     return _only_person(question, answer)
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #f3a50d2e
-def _it(question: Question, answer: Answer) -> Words:
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #b2af16db
+def _it(question: Question, answer: ParsedAnswer) -> Words:
     topic = _topic(question)
     is_thing = is_plural(topic) is False and not is_link(topic[-1]) and not any(map(may_be_being, topic))
     echoed = not question.subject or not content(answer.predicate).isdisjoint(content(question.predicate))
@@ -117,16 +120,24 @@ def _it(question: Question, answer: Answer) -> Words:
     return topic if is_thing and (echoed or is_placed) else []
 
 
-def _they(question: Question, answer: Answer) -> Words:
+def _they(question: Question, answer: ParsedAnswer) -> Words:
     topic = _topic(question)
     if "between" in topic:  # "the relationship between [0, 1]"
         return topic[topic.index("between") + 1 :]
     others = any(is_link(word) or can_be(word, "NNS") for word in question.words if word not in topic)
-    is_sure = _mirrors(question, answer) or not (others or _describes_object(question, answer))
+    is_sure = _says_what_was_asked(question, answer) or not (others or _describes_object(question, answer))
     return topic if is_plural(topic) and is_sure else []
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #e2c6762b
-def _link_object(question: Question, answer: Answer) -> Words:
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #878c8ffa
+def _in_full(question: Question, answer: ParsedAnswer) -> ParsedAnswer:
+    short, full, words = answer.subject, question.subject, answer.words
+    is_shortened = short[:1] == ["the"] and short == full[: len(short)] == words[: len(short)]
+    if not is_shortened or at(full, len(short)) not in PREPOSITIONS or question.asks == "why" or not question.wh:
+        return answer
+    return ParsedAnswer([*full, *words[len(short) :]], answer.verdict, 0, (answer.verb or 0) + len(full) - len(short))
+
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #cfbecaea
+def _link_object(question: Question, answer: ParsedAnswer) -> Words:
     words, subject = answer.words, answer.subject
     if subject != question.subject or not is_link(subject[0]) or not _has_object(words):
         return words
@@ -142,10 +153,12 @@ def _link_object(question: Question, answer: Answer) -> Words:
     i += 1 + (at(words, i + 1) in ("at", "to", "with", "of", "for", "about", "by", "from"))
     return [*words[:i], others[0], *words[i + 1 :]] if i < len(words) and _is_object(words, i) else words
 
-# %% ../../../nbs/lib/data/rules/pronouns.ipynb #e3cc2243
-def _antecedent(question: Question, answer: Answer) -> Words:
+# %% ../../../nbs/lib/data/rules/pronouns.ipynb #6bff77cc
+def _antecedent(question: Question, answer: ParsedAnswer) -> Words:
     "What the first word of the answer's subject stands for, or nothing if that is in doubt."
     pronoun = answer.words[answer.start]
+    if pronoun in ("he", "she", "it") and answer.subject != [pronoun]:  # "he bus is late"
+        return []
     if pronoun in ("he", "she"):
         meant = _he_or_she(question, answer)
     elif question.asks == "why":
@@ -158,14 +171,14 @@ def _antecedent(question: Question, answer: Answer) -> Words:
     return [] if meant and is_link(meant[0]) and content(meant[:1]) & content(answer.words) else meant
 
 
-def resolve(question: Question, answer: Answer) -> Answer:
+def resolve(question: Question, answer: ParsedAnswer) -> ParsedAnswer:
     "Replace the pronouns of an answer's main clause by what they stand for, where that is sure."
     words, start, verb = answer.words, answer.start, answer.verb
     if verb is None or at(words, start + 1) in CONJUNCTIONS:
         return answer
     if meant := _antecedent(question, answer):
         words = [*words[:start], *meant, *words[start + 1 :]]
-        answer = Answer(words, answer.verdict, start, verb + len(meant) - 1)
+        answer = ParsedAnswer(words, answer.verdict, start, verb + len(meant) - 1)
     if question.asks != "why" and question.subject:
-        answer = Answer(_link_object(question, answer), answer.verdict, start, answer.verb)
-    return answer
+        answer = ParsedAnswer(_link_object(question, answer), answer.verdict, start, answer.verb)
+    return _in_full(question, answer)

@@ -5,21 +5,24 @@
 # %% auto #0
 __all__ = ['NONE_OF', 'Question', 'parse_question']
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #d1132f13
+# %% ../../../nbs/lib/data/rules/questions.ipynb #f559e93f
 from dataclasses import dataclass, field
 
 from .clauses import conjugate, main_verb
 from .openings import find_question
 from .phrases import agree, noun_phrase_end, opens_phrase, skip_adverbs, subject_end
-from .tokens import at
+from .tokens import at, is_link
 from humancog.data.rules.words import (
+    ARTICLES,
     AUXILIARIES,
     BE,
     CONJUNCTIONS,
     DO,
+    FEELINGS,
     GENITIVES,
     HAVE,
     MODALS,
+    POSSESSIVES,
     PREPOSITIONS,
     STATES,
     SUBORDINATORS,
@@ -35,7 +38,7 @@ from humancog.data.rules.words import (
     may_be_being,
 )
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #7e8bccb7
+# %% ../../../nbs/lib/data/rules/questions.ipynb #0babf922
 def _last_verb(aux: str, predicate: Words) -> int | None:
     found, i = None, skip_adverbs(predicate, 0)
     forms: tuple[str, ...] = ("VBG", "VBN") if aux in BE or aux in HAVE else ("VB",)
@@ -49,7 +52,7 @@ def _last_verb(aux: str, predicate: Words) -> int | None:
             return found
         i = skip_adverbs(predicate, i + 1)
 
-
+# %% ../../../nbs/lib/data/rules/questions.ipynb #3a526e54
 @dataclass
 class Question:
     "A question's parts, as in: *(If it rains,) (which coat) (will) ([0]) (wear on deck)?*"
@@ -83,7 +86,7 @@ class Question:
         "Subject and predicate, in the order of a statement."
         return [*self.subject, *conjugate(self.aux, self.predicate)]
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #1084c7de
+# %% ../../../nbs/lib/data/rules/questions.ipynb #334ea0dc
 NONE_OF = {"any": "no", "anyone": "no one", "anybody": "nobody", "anything": "nothing"}
 
 
@@ -100,13 +103,31 @@ def _inverted(wh: Words, aux: str, words: Words) -> Question | None:
             return Question([], wh, aux, [], [*negation, *words])
     if wh in (["what"], ["who"]) and aux in BE and _is_modifier_only(words[:end], words[end:]):
         end = len(words)
-    return Question([], wh, aux, words[:end], [*negation, *words[end:]]) if end else None
+    if aux in BE and _is_cut_in_doubt(words[:end], words[end:]):
+        return None
+    stray_comma = at(words, end) == ","
+    return Question([], wh, aux, words[:end], [*negation, *words[end + stray_comma :]]) if end else None
+
+# %% ../../../nbs/lib/data/rules/questions.ipynb #184f227f
+def _is_cut_in_doubt(subject: Words, rest: Words) -> bool:
+    "Whether the phrase that opens `rest` may as well belong to the subject, as in *is the man | in the hat | here*."
+    if len(subject) < 2 or is_link(subject[-1]) or len(rest) < 3:
+        return False
+    is_person = may_be_being(subject[-1])
+    if is_person and can_be(rest[0], "VBG"):  # "is the man | holding [0] | angry"
+        beyond = at(rest, noun_phrase_end(rest, 1 + (rest[1] in PREPOSITIONS)))
+        return beyond in ARTICLES or beyond in POSSESSIVES or can_be(beyond, "VBG") or rest[-1] in FEELINGS
+    end = noun_phrase_end(rest, 1)
+    if rest[0] not in PREPOSITIONS or end in (1, len(rest)) or rest[end] in SUBORDINATORS:
+        return False
+    return is_person or rest[end] not in PREPOSITIONS or rest[-1] in PREPOSITIONS
 
 
 def _is_modifier_only(subject: Words, rest: Words) -> bool:
     "Whether `rest` belongs to the subject, as in *what is the name | on the hull*."
     is_phrase = len(rest) > 1 and rest[0] in PREPOSITIONS - {"like"} and rest[-1] not in PREPOSITIONS
-    return is_phrase and len(subject) > 1 and SUBORDINATORS.isdisjoint(rest)
+    is_named = len(subject) < 2 or (is_link(subject[0]) and is_link(subject[-1]))
+    return is_phrase and not is_named and SUBORDINATORS.isdisjoint(rest)
 
 # %% ../../../nbs/lib/data/rules/questions.ipynb #44965def
 def _uninverted(wh: Words, words: Words) -> Question | None:
@@ -125,13 +146,16 @@ def _uninverted(wh: Words, words: Words) -> Question | None:
     if word in AUXILIARIES:
         return Question([], wh, word, subject, [*adverbs, *rest])
     aux = "does" if can_be(word, "VBZ") else "did" if can_be(word, "VBD") else "do"
-    return Question([], wh, aux, subject, [*adverbs, lemma(word), *rest])
+    predicate = [*adverbs, lemma(word), *rest]
+    is_reversible = word in conjugate(aux, predicate)  # "lay" would come back as "laid"
+    return Question([], wh, aux, subject, predicate) if is_reversible else None
 
-# %% ../../../nbs/lib/data/rules/questions.ipynb #56be1ffb
+# %% ../../../nbs/lib/data/rules/questions.ipynb #4248ce89
 def _is_bare_verb(word: str, following: str) -> bool:
     takes_phrase = can_be(word, "VB") and following in ("at", "like") and not may_be_being(word)
     is_likely = is_verb(word, "VB", "VBZ") or takes_phrase
-    return word in STATES or (is_likely and not can_be(word, "VBN", "JJ", "RB", "NNS"))
+    is_state = word in STATES or (word in ("looks", "seems", "feels"))
+    return is_state or (is_likely and not can_be(word, "VBN", "JJ", "RB", "NNS"))
 
 
 def _reconciled(aux: str, predicate: Words) -> tuple[str, Words] | None:
@@ -149,11 +173,12 @@ def _reconciled(aux: str, predicate: Words) -> tuple[str, Words] | None:
         return aux, predicate
     if aux in DO and can_be(verb, "VBZ", "VBD") and at(after, 0) != "by":
         return aux, [*before, lemma(verb), *after]
-    if can_be(verb, "VBG", "VBN", "JJ") and after[:1] != ["of"]:
+    is_adjective = can_be(verb, "JJ") and not opens_phrase(at(after, 0))
+    if (can_be(verb, "VBG", "VBN") or is_adjective) and after[:1] != ["of"]:
         return (aux, [*before, "be", verb, *after]) if aux in MODALS else ("was" if aux == "did" else "is", predicate)
     return (aux, predicate) if can_be(verb, "NN") and (not after or opens_phrase(after[0])) else None  # "to text"
 
-
+# %% ../../../nbs/lib/data/rules/questions.ipynb #9fc24d88
 def parse_question(words: Words) -> Question | None:
     "Take a question apart, or return None if it cannot be read."
     if (found := find_question(words)) is None:
@@ -165,4 +190,8 @@ def parse_question(words: Words) -> Question | None:
     has_own_subject = parts.subject and parts.subject != ["there"]
     if not (verbs := _reconciled(parts.aux, parts.predicate) if has_own_subject else (parts.aux, parts.predicate)):
         return None
-    return Question(preamble, wh, str(agree(verbs[0], parts.subject)), parts.subject, verbs[1])
+    aux, predicate = verbs
+    counted = predicate[: noun_phrase_end(predicate)] if parts.subject == ["there"] else parts.subject
+    if parts.subject == ["there"] and "and" in counted:  # "there is a cup and a plate"
+        counted = []
+    return Question(preamble, wh, str(agree(aux, counted)), parts.subject, predicate)

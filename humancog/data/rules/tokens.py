@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Token', 'is_link', 'tag', 'indices', 'at', 'Short', 'split', 'join', 'readable']
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #f04e66e2
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #43d6be54
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -17,6 +17,8 @@ from humancog.data.rules.words import (
     FUNCTION_WORDS,
     GENITIVES,
     POSSESSIVES,
+    PREPOSITIONS,
+    QUANTIFIERS,
     SUBJECTS,
     WH_WORDS,
     Words,
@@ -49,7 +51,7 @@ def at(words: Words, i: int) -> str:
     "The word at position `i`, or an empty one beyond either end."
     return words[i] if 0 <= i < len(words) else ""
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #0d43816f
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #ac36c671
 class Short(str):
     "A word that the text had contracted, spelt in full."
 
@@ -67,7 +69,7 @@ def _full_verb(clitic: str, rest: Words) -> str:
     perfect = at(rest, i) in _PERFECTS or (can_be(at(rest, i), "VBN") and has_object)
     return {"is": "has", "would": "had"}.get(verb, verb) if perfect else verb
 
-
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #f309fb3e
 def _expand(words: Words) -> Words:
     out: Words = []
     for i, word in enumerate(words):
@@ -85,15 +87,18 @@ def _expand(words: Words) -> Words:
             out.append("'")
     return out
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #59185eef
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #1e6e3663
 _SPLIT_CLITIC = re.compile(r"\s*(n?)\s*'\s*(t|s|re|m|ve|ll|d|clock)\b", re.I)
 _NO_APOSTROPHE = re.compile(
     r"\b((?:is|are|was|were|does|do|did|has|have|would|could|should|ca|wo)n(?=t\b)"
     r"|(?:he|she|that|what|there)(?=s\b)|they(?=re\b))",
     re.I,
 )
-_AFTER_DASH = "he|she|it|they|there|this|that|which|who|even|but|because|so|not|with|like (a|the)|maybe|possibly"
-_SPLIT_HYPHEN = re.compile(rf"(?<=\w) - (?!(?:{_AFTER_DASH})\b)(?=\w)")
+# A spaced hyphen before one of these is a dash, unless another hyphen follows, as in "rock - and - roll".
+_AFTER_DASH = (
+    "|".join(sorted(FUNCTION_WORDS - PREPOSITIONS - QUANTIFIERS)) + r"|with|like (a|the)|possibly|probably|especially"
+)
+_SPLIT_HYPHEN = re.compile(rf"(?<=\w) - (?!(?:{_AFTER_DASH})\b(?! - ))(?=\w)")
 _TOKEN = re.compile(
     "|".join(
         [
@@ -106,7 +111,7 @@ _TOKEN = re.compile(
     re.I,
 )
 
-
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #4dbbcb83
 @cache
 def _plain(word: str, opens_sentence: bool) -> str:
     if is_link(word):

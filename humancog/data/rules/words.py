@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['Words', 'BE', 'DO', 'HAVE', 'MODALS', 'AUXILIARIES', 'ARTICLES', 'POSSESSIVES', 'DEMONSTRATIVES',
-           'PLURAL_QUANTIFIERS', 'QUANTIFIERS', 'DETERMINERS', 'GENITIVES', 'SUBJECTS', 'INDEFINITES', 'PRONOUNS',
-           'PLACES', 'PREPOSITIONS', 'SUBORDINATORS', 'CONJUNCTIONS', 'WH_WORDS', 'ADVERBS', 'FUNCTION_WORDS', 'STATES',
-           'FEELINGS', 'word_set', 'Expressions', 'is_known', 'kinds', 'can_be', 'lemma', 'inflect', 'is_verb',
-           'is_noun', 'is_adverb', 'may_be_being']
+           'PLURAL_QUANTIFIERS', 'QUANTIFIERS', 'DETERMINERS', 'GENITIVES', 'SUBJECTS', 'INDEFINITES', 'OBJECTS',
+           'PRONOUNS', 'PLACES', 'PREPOSITIONS', 'SUBORDINATORS', 'CONJUNCTIONS', 'WH_WORDS', 'ADVERBS',
+           'FUNCTION_WORDS', 'STATES', 'FEELINGS', 'word_set', 'Expressions', 'is_known', 'kinds', 'can_be', 'lemma',
+           'inflect', 'is_verb', 'is_noun', 'is_adverb', 'may_be_being']
 
 # %% ../../../nbs/lib/data/rules/words.ipynb #d1c2d8ac
 from functools import cache
@@ -38,6 +38,7 @@ GENITIVES = word_set("'s '")
 SUBJECTS = word_set("i you he she it we they")
 INDEFINITES = word_set("""someone somebody something anyone anybody anything everyone everybody everything
     no_one nobody nothing""")
+OBJECTS = word_set("me him her it us them")
 PRONOUNS = SUBJECTS | INDEFINITES | word_set("me him us them there himself herself itself themselves")
 
 PLACES = word_set("in on at near next_to close_to behind beside inside outside under between among around across out")
@@ -69,11 +70,12 @@ class Expressions:
                 return len(expression)
         return 0
 
-# %% ../../../nbs/lib/data/rules/words.ipynb #e5d0d657
+# %% ../../../nbs/lib/data/rules/words.ipynb #0508561b
 # The dictionary lists every use of a word, however rare. For these, any use but the noun's would mislead.
 _NOUNS_ONLY = word_set("""people man men police light top front head side glass glasses table room building ceiling
     wedding evening morning clothing clothes painting bed chair couch cup bottle book car dog baby party picture
     shoes pants uniform official adult individual patient female male blonde couple future gun game family""")
+_PLURAL_NOUNS = word_set("people police clothes scissors cattle")
 _ENDINGS = {"ing": "VBG", "ed": "VBD VBN", "ly": "RB", "ss": "NN", "ous": "JJ", "ful": "JJ", "s": "NNS", "": "NN"}
 _VERB_TAGS = ("VB", "VBZ", "VBD", "VBN", "VBG")
 
@@ -96,7 +98,7 @@ def is_known(word: str) -> bool:
     "Whether a lower-case word is a function word or in the dictionary."
     return word in FUNCTION_WORDS or bool(_lemmas(word))
 
-
+# %% ../../../nbs/lib/data/rules/words.ipynb #676b22b3
 @cache
 def kinds(word: str) -> frozenset[str]:
     "The Penn tags that a word can have. Links, punctuation and function words other than *do* and *have* have none."
@@ -110,7 +112,7 @@ def kinds(word: str) -> frozenset[str]:
         return word_set(next(tags for ending, tags in _ENDINGS.items() if word.endswith(ending)))
     tags = {tag for part, tag in (("ADJ", "JJ"), ("ADV", "RB")) if part in lemmas}
     if "NOUN" in lemmas:
-        tags.add("NN" if lemmas["NOUN"][0] == word and word not in ("people", "police", "clothes") else "NNS")
+        tags.add("NN" if lemmas["NOUN"][0] == word and word not in _PLURAL_NOUNS else "NNS")
     tags = tags.union(*(_verb_tags(word, verb) for verb in lemmas.get("VERB", ())))
     return frozenset(tags & {"NN", "NNS"} if word in _NOUNS_ONLY else tags)
 
@@ -119,7 +121,7 @@ def can_be(word: str, *tags: str) -> bool:
     "Whether a word can have one of these Penn tags."
     return not kinds(word).isdisjoint(tags)
 
-
+# %% ../../../nbs/lib/data/rules/words.ipynb #ef81e49c
 @cache
 def lemma(word: str) -> str:
     "The dictionary form of a word, read as a verb if it can be one."
@@ -132,8 +134,11 @@ def inflect(word: str, tag: str) -> str:
     "The form of a verb or noun that has this Penn tag."
     from lemminflect import getInflection
 
+    if not is_known(word) and can_be(word, "VBD", "VBG", "NNS"):  # it has an ending already, and its stem is a guess
+        return word
     base = word if can_be(word, "VB") or tag == "NNS" else lemma(word)
-    return "lied" if (base, tag) == ("lie", "VBD") else next(iter(getInflection(base, tag)), word)
+    forms = [form for form in getInflection(base, tag) if form.count("-") == word.count("-")]  # not "baby-sat"
+    return forms[0] if forms else word
 
 # %% ../../../nbs/lib/data/rules/words.ipynb #1f96e3c6
 STATES = word_set("have seem appear look feel want need love know think")  # verbs that seldom take -ing
@@ -171,7 +176,7 @@ _BEINGS = word_set("""someone somebody anyone anybody person man lady guy girl b
     dog cat horse bird cow sheep bear animal puppy pet monkey creature""")
 _THINGS = word_set("""water door floor shoulder finger paper newspaper computer dinner beer corner counter center shower
     flower mirror letter weather sweater container ladder elevator refrigerator river answer order color behavior
-    matter wrist fist list plant pant restaurant event moment apartment argument tent document environment""")
+    matter want wrist fist list plant pant restaurant event moment apartment argument tent document environment""")
 
 
 @cache

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FLICKR', 'read_flickr']
 
-# %% ../../../nbs/lib/data/sources/flickr.ipynb #3b1410fc
+# %% ../../../nbs/lib/data/sources/flickr.ipynb #012407d4
 import random
 import re
 from collections import defaultdict
@@ -18,10 +18,10 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.files import reading
 from ..boxes import check_box
+from ..dataset import SPLITS
 from ..photos import overlaps
 from ..sample import Box, Sample, Word
 from .source import Contents, Request, Source
-from ..splits import SPLITS
 from ..statements import Dropped, drop_reason
 
 # %% ../../../nbs/lib/data/sources/flickr.ipynb #3aa90101

@@ -5,19 +5,18 @@
 # %% auto #0
 __all__ = ['STATEMENTS', 'with_types', 'is_release']
 
-# %% ../../../nbs/lib/data/sources/released.ipynb #6071d17f
+# %% ../../../nbs/lib/data/sources/released.ipynb #f2f2c624
 from dataclasses import replace
 from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.files import read_lines
-from ..dataset import has_released_sizes
+from ..dataset import SPLITS, has_released_sizes
 from ..sample import Sample
 from ..sample_files import image_folder, read_samples
 from .source import Contents, Request, Source
 from .split_files import check_none_skipped, split_files
 from .vcr import Record, labelled_files, render
-from ..splits import SPLITS
 
 # %% ../../../nbs/lib/data/sources/released.ipynb #6f7fe579
 def with_types(splits: dict[str, list[Sample]], vcr_files: list[Path]) -> dict[str, list[Sample]]:

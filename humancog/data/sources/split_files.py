@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Kind', 'split_files', 'check_none_skipped']
 
-# %% ../../../nbs/lib/data/sources/split_files.ipynb #4c491f6a
+# %% ../../../nbs/lib/data/sources/split_files.ipynb #5c4ff1d9
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Literal
 
 from ...core.errors import InputError
 from ...core.files import reading
-from ..splits import SPLITS
+from ..dataset import SPLITS
 
 # %% ../../../nbs/lib/data/sources/split_files.ipynb #dd0a8071
 Kind = Literal["statement", "question"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VCR', 'Record', 'render', 'read_vcr', 'labelled_files']
 
-# %% ../../../nbs/lib/data/sources/vcr.ipynb #7c58090f
+# %% ../../../nbs/lib/data/sources/vcr.ipynb #89a67aea
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -16,12 +16,11 @@ from ...core.files import read_lines
 from ..boxes import repeated_box
 from ..demo import MARKER
 from ..metadata import Metadata, read_metadata
-from ..rules.table import Rendering, to_statement
 from ..rules.tokens import Token
 from ..sample import Sample
 from .source import Contents, Request, Source
 from .split_files import check_none_skipped, split_files
-from ..statements import Dropped, drop_reason, link_people
+from ..statements import Dropped, Rendering, drop_reason, link_people, to_statement
 
 # %% ../../../nbs/lib/data/sources/vcr.ipynb #f8584594
 class Record(msgspec.Struct):
