@@ -347,7 +347,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'humancog.core.errors.suggest': ('lib/core/errors.html#suggest', 'humancog/core/errors.py')},
             'humancog.core.files': { 'humancog.core.files._decode': ('lib/core/files.html#_decode', 'humancog/core/files.py'),
                                      'humancog.core.files._lock': ('lib/core/files.html#_lock', 'humancog/core/files.py'),
-                                     'humancog.core.files._plain_key': ('lib/core/files.html#_plain_key', 'humancog/core/files.py'),
+                                     'humancog.core.files._odd_keys': ('lib/core/files.html#_odd_keys', 'humancog/core/files.py'),
                                      'humancog.core.files._publish': ('lib/core/files.html#_publish', 'humancog/core/files.py'),
                                      'humancog.core.files.check_replaceable': ( 'lib/core/files.html#check_replaceable',
                                                                                 'humancog/core/files.py'),

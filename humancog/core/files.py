@@ -6,7 +6,7 @@
 __all__ = ['T', 'MAX_LINE', 'user_path', 'check_replaceable', 'output_path', 'writing', 'sweep', 'staged', 'write_bytes',
            'write_json', 'json_lines', 'reading', 'read_json', 'read_lines', 'read_records', 'digest', 'file_digest']
 
-# %% ../../nbs/lib/core/files.ipynb #6792a4d5
+# %% ../../nbs/lib/core/files.ipynb #40283cec
 import errno
 import hashlib
 import os
@@ -15,7 +15,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -181,18 +181,21 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
             if line.strip():
                 yield origin, _decode(line, decoder, origin)
 
-# %% ../../nbs/lib/core/files.ipynb #3ab79a90
-@cache
-def _plain_key(key: str) -> str:
-    return key.strip().lower().replace("-", "_").replace(" ", "_")
+# %% ../../nbs/lib/core/files.ipynb #9c69d786
+@lru_cache
+def _odd_keys(keys: tuple[str, ...]) -> dict[str, str]:
+    "The keys that are not written plainly, each with its plain form, unless that is a key too."
+    plain = {key: key.strip().lower().replace("-", "_").replace(" ", "_") for key in keys}
+    return {key: meant for key, meant in plain.items() if meant not in keys}
 
 
 def read_records(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
     "Yield each record of a JSON Lines file after its origin, whatever the letter case of its keys."
     for origin, record in read_lines(path, dict[str, Any]):
-        plain = {_plain_key(key): value for key, value in record.items()} | record  # an exact key wins
+        for key, meant in _odd_keys(tuple(record)).items():
+            record[meant] = record[key]
         try:
-            yield origin, msgspec.convert(plain, kind, strict=False)
+            yield origin, msgspec.convert(record, kind, strict=False)
         except msgspec.ValidationError as e:
             raise InputError(f"{origin}: {e}. {_SEE_FORMAT}") from None
 

@@ -5,23 +5,29 @@
 # %% auto #0
 __all__ = ['find_names', 'has_link', 'split_text', 'parse_statement']
 
-# %% ../../nbs/lib/data/links.ipynb #f49b6479
+# %% ../../nbs/lib/data/links.ipynb #de784c4e
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 import regex
 
 from ..core.errors import InputError
 from .sample import Word
 
-# %% ../../nbs/lib/data/links.ipynb #e9738ba0
+# %% ../../nbs/lib/data/links.ipynb #e4f0caff
 _NAME = re.compile(
     r"[\[<]?(?<![a-z\d])person(?P<gap>[ _-]|\s?#)?(?P<name>\d{1,9}(?![.,]\d)|[xyz](?!-))(?![a-z\d])[\]>]?"
-    r"|\[\s*(?P<tag>\d{1,9})\s*\]",
+    r"|(?:(?-i:PERSON) ?)?\[+\s*(?P<tag>\d{1,9})\s*\]+",
     re.IGNORECASE,
 )
-_NEAR_MISS = re.compile(r"(?<![a-z\d])person[_#-]?\d\w*|\[\s*-?\d[\d\s,]*\]", re.IGNORECASE)  # PERSON1s, [0, 1]
+_NEAR_MISS = re.compile(
+    r"(?<![a-z\d])person[_#-]?\d\w*"  # PERSON1s
+    r"|(?-i:PERSONS) ?\d+"  # PERSONS 1 and 2
+    r"|\[\s*-?\d[\d\s,]*\]|[<{]\d+[>}]",  # [0, 1] and <1>
+    re.IGNORECASE,
+)
 
 # %% ../../nbs/lib/data/links.ipynb #9ffbc556
 _ARTICLE = re.compile(r"\b(the|an?|th(is|at)|one|any|each|every|some|another|in|per)( [a-z]+){0,2} $", re.IGNORECASE)
@@ -31,21 +37,25 @@ _MEASURE = re.compile(
     re.IGNORECASE,
 )
 
-# %% ../../nbs/lib/data/links.ipynb #acc8804f
+# %% ../../nbs/lib/data/links.ipynb #d8b5ce26
 def _is_name(found: re.Match[str], mixed: bool) -> bool:
     if found["gap"] != " " or not found["name"].isdigit():
         return True
     article, measure = _ARTICLE.search(found.string[: found.start()]), _MEASURE.match(found.string, found.end())
     if article and measure:
         return False
-    if found[0].startswith("person") and (article or measure or mixed):
+    if found[0].startswith("person"):
+        doubtful = bool(article or measure or mixed)
+    else:
+        doubtful = found[0].startswith("Person") and found.start() > 0 and mixed and bool(article or measure)
+    if doubtful:
         raise InputError(
             f"{found[0]!r} may be a link or plain words. "
             f"Write PERSON{found['name']} for a link, or else spell the number out."
         )
     return True
 
-# %% ../../nbs/lib/data/links.ipynb #ba065cfe
+# %% ../../nbs/lib/data/links.ipynb #46dd1fc2
 def find_names(text: str) -> list[re.Match[str]]:
     "Find the persons' names in `text`."
     found = list(_NAME.finditer(text))
@@ -53,9 +63,10 @@ def find_names(text: str) -> list[re.Match[str]]:
     return [name for name in found if _is_name(name, mixed)]
 
 
+@lru_cache(1 << 14)  # it is asked of each word of a file
 def has_link(text: str) -> bool:
     "Whether `text` holds what may be meant as a link."
-    return ("[" in text or "person" in text.lower()) and bool(_NAME.search(text) or _NEAR_MISS.search(text))
+    return bool(_NAME.search(text) or _NEAR_MISS.search(text))
 
 # %% ../../nbs/lib/data/links.ipynb #9b099e59
 _LETTER = r"[\w\p{N}\p{Sm}\p{Sc}/\\&%#@*^]"  # symbols stay in their word, so that it is shown as it was typed
@@ -69,10 +80,10 @@ def _words(text: str) -> list[str]:
         )
     return _WORD.findall(text)
 
-# %% ../../nbs/lib/data/links.ipynb #845a9ab5
+# %% ../../nbs/lib/data/links.ipynb #11c1031d
 def split_text(text: str, link_of: Callable[[str], int]) -> tuple[Word, ...]:
     "Split text into words and links. `link_of` turns a name's number or capital letter into its link."
-    text = unicodedata.normalize("NFC", text).replace("’", "'")
+    text = " ".join(unicodedata.normalize("NFC", text).split()).replace("’", "'")
     words: list[Word] = []
     done = 0
     for name in find_names(text):
