@@ -45,7 +45,7 @@ def written(name):
 def holds(opened, content, but=()):
     """Whether what was opened has every value of a file's content. It may have newer fields too."""
     if isinstance(content, dict):
-        fields = msgspec.to_builtins(opened)
+        fields = json.loads(msgspec.json.encode(opened))
         return all(name in fields and holds(fields[name], content[name], but) for name in content.keys() - but)
     return opened == content
 
