@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -23,12 +24,12 @@ def run(*command, cwd=None):
     return done.stdout
 
 
-def install(environment, requirement, packages_of=None):
+def install(environment, requirement, packages_of=None, constraints=ROOT / "constraints.txt"):
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     if packages_of:  # PyTorch unpacks to 5 GB, so the dependencies that pip has just installed there are linked
         ours = shutil.ignore_patterns("humancog*")
         shutil.copytree(packages_of / "lib", environment / "lib", False, ours, os.link, dirs_exist_ok=True)
-    options = "--no-compile", "--constraint", ROOT / "constraints.txt"
+    options = "--no-compile", "--constraint", constraints
     run(sys.executable, "-m", "pip", "--python", environment, "install", *options, requirement)
     return environment
 
@@ -61,7 +62,15 @@ def from_git(scratch, repository, from_wheel):
     return install(scratch / "from git", f"git+{repository.as_uri()}", packages_of=from_wheel)
 
 
-@pytest.fixture(params=["from_wheel", "from_git"])
+@pytest.fixture(scope="module")
+def at_the_floors(scratch, from_wheel):
+    """The wheel, with the oldest version of each dependency that it allows."""
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (scratch / "floors.txt").write_text("\n".join(declared).replace(">=", "=="))
+    return install(scratch / "at the floors", *scratch.glob("*.whl"), constraints=scratch / "floors.txt")
+
+
+@pytest.fixture(params=["from_wheel", "from_git", "at_the_floors"])
 def environment(request):
     return request.getfixturevalue(request.param)
 
@@ -72,6 +81,11 @@ def test_only_the_package_and_its_dependencies_are_there(environment, project):
     found = run(environment / "bin/python", "-c", code, *names, cwd=project.folder)
     assert [found.strip()] == list(map(str, environment.glob("lib/*/site-packages/humancog/__init__.py")))
     assert list(environment.glob("lib/*/site-packages/humancog-*/licenses/LICENSE"))
+
+
+def test_every_system_imports(environment, project):
+    code = "import peft; from humancog.systems.registry import systems; print(*systems())"
+    assert "vlm" in run(environment / "bin/python", "-c", code, cwd=project.folder).split()
 
 
 def test_the_demo_trains(environment, small_project, repository):

@@ -1,4 +1,4 @@
-"""No link is broken, in the repository or on the site."""
+"""No link is broken, in the repository or on the site, and no page claims too much."""
 
 import json
 import re
@@ -27,9 +27,23 @@ def prose(path):
     return "\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "markdown")
 
 
+def all_pages():
+    readmes = [ROOT / "data/README.md", *ROOT.glob("nbs/lib/*/README.md")]
+    return [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *readmes, *notebooks()]
+
+
+def test_large_is_not_called_the_papers_recipe():
+    """It has the paper's sizes, but neither its weights nor its features."""
+    assert [page for page in all_pages() if "the paper's recipe" in " ".join(prose(page).split())] == []
+
+
+def test_each_room_has_a_readme():
+    rooms = {path.parent for path in ROOT.glob("nbs/lib/*/*.ipynb") if not path.parent.name.startswith(".")}
+    assert rooms and [room.name for room in rooms if not (room / "README.md").exists()] == []
+
+
 def test_links_in_pages_and_notebooks():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md", *notebooks()]
-    links = [(page, link.path) for page in pages for link in local(re.findall(r"\]\(([^)\s]+)\)", prose(page)))]
+    links = [(page, link.path) for page in all_pages() for link in local(re.findall(r"\]\(([^)\s]+)\)", prose(page)))]
     assert len(links) > 50
     assert [(page, path) for page, path in links if not (page.parent / path).exists()] == []
 

@@ -10,13 +10,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
 
 from humancog.apps.ground_widget import sample_photo
+from humancog.core.settings import all_settings
 from humancog.data.sample_files import read_samples
 from humancog.evaluation.inference import link_accuracy, prepare
 from humancog.evaluation.metrics import score
@@ -55,7 +55,7 @@ def test_the_demo_learns_and_its_run_predicts_the_same_again(project):
     system = chosen_system(read_run(run), store=project.folder / "store")
     samples, images = read_samples(gold), project.folder / "data/demo/vcr1images"
     examples = prepare(samples, images, system.cfg)
-    no_objects = prepare(samples, images, msgspec.structs.replace(system.cfg, max_objects=0))
+    no_objects = prepare(samples, images, system.cfg.replace(max_objects=0))
     shuffled = [replace(e, scene=replace(e.scene, candidates=np.roll(e.scene.candidates, 1))) for e in examples]
     whole, *robbed = (link_accuracy(system, each) for each in (examples, no_objects, shuffled))
     print(whole, robbed)
@@ -68,6 +68,15 @@ def test_strings_are_read_as_they_are_meant_and_paths_start_at_the_project(small
     small_project.papermill("train", cwd="nbs", **given)
     config = json.loads((small_project.folder / "mine/config.json").read_text())
     assert (config["lr"], config["compile"], config["steps"]) == (6e-5, False, 2)
+
+
+def test_the_first_cell_counts_without_its_comment(small_project):
+    notebook = json.loads((ROOT / "nbs/train.ipynb").read_text())
+    (cell,) = (cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", []))
+    cell["source"] = 'model = "left-to-right"\nout = "mine"'
+    (small_project.folder / "edited.ipynb").write_text(json.dumps(notebook))
+    small_project.python("-m", "papermill", "edited.ipynb")
+    assert read_run(small_project.folder / "mine").config.model == "left-to-right"
 
 
 def test_a_misspelt_parameter_stops_the_run(project):
@@ -97,6 +106,7 @@ def test_reproduce_with_its_defaults(small_project):
     assert pictures(small_project.papermill("reproduce")) == 3
     table_2, table_3 = ((small_project.folder / f"runs/tables/demo-demo-test-table{n}.md").read_text() for n in (2, 3))
     assert table_2.count("| not run |") == table_3.count("| not run |") == 1  # the human row, and pre-training
+    assert "on the val split" in (small_project.folder / "runs/tables/demo-demo-val-layers.md").read_text()
     assert "| VILLA | demo |" in table_2 and len(list(small_project.folder.glob("runs/tables/*.tex"))) == 3
 
 
@@ -139,9 +149,14 @@ def test_the_small_preset_on_real_data(project, name):
     assert validation["accuracy"] > validation["chance"] + {"flickr": 0.28, "vcr": 0}[name]
 
 
-def test_every_setting_is_a_parameter_and_is_documented():
-    cells = json.loads((ROOT / "nbs/train.ipynb").read_text())["cells"]
-    (cell,) = (cell for cell in cells if "parameters" in cell["metadata"].get("tags", []))
-    assert [line.targets[0].id for line in ast.parse("".join(cell["source"])).body] == list(FIELDS)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("nbs/*.ipynb")), ids=lambda path: path.stem)
+def test_an_experiment_opens_with_a_few_parameters_and_their_meaning(path):
+    cells = json.loads(path.read_text())["cells"]
+    (source,) = ("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", []))
+    lines = [source.splitlines()[assignment.lineno - 1] for assignment in ast.parse(source).body]
+    assert len(lines) < 10 and all("  # " in line or line.startswith("statement") for line in lines)
+
+
+def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
-    assert [name for name in FIELDS if f"| `{name}` |" not in page or describe(name) not in page] == []
+    assert [name for name in all_settings() if f"| `{name}` |" not in page] == []

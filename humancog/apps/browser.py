@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Browser', 'browse']
 
-# %% ../../nbs/lib/apps/browser.ipynb #35f11c3e
+# %% ../../nbs/lib/apps/browser.ipynb #1304dff2
 import io
 from collections.abc import Sequence
 from html import escape
@@ -20,6 +20,7 @@ from ..data.drawing import colour, draw_boxes
 from ..data.photos import open_photo
 from ..data.sample import Sample, sentence
 from ..evaluation.metrics import SEEN_AS
+from ..evaluation.predictions import Prediction
 
 # %% ../../nbs/lib/apps/browser.ipynb #89534c08
 def _person(number: int) -> str:
@@ -29,12 +30,22 @@ def _person(number: int) -> str:
 def _statement(sample: Sample) -> str:
     return sentence(_person(word) if isinstance(word, int) else escape(word, quote=False) for word in sample.statement)
 
-# %% ../../nbs/lib/apps/browser.ipynb #ba109c34
+# %% ../../nbs/lib/apps/browser.ipynb #52fe16e1
+def _chosen(prediction: Prediction, link: int) -> str:
+    "Name the box that was chosen for a link, and its two likeliest rivals."
+    if (box := prediction.boxes[link]) is None:
+        return "no answer"
+    if not prediction.probs:
+        return _person(box)
+    likeliest = box, *prediction.rivals()[link][:2]
+    return ", ".join(f"{_person(number)} {prediction.probs[link][number]:.0%}" for number in likeliest)
+
+# %% ../../nbs/lib/apps/browser.ipynb #a68cee88
 def _prediction(case: Case, run: str) -> str:
     prediction, lines = case.predictions[run], []
-    for true, box, rivals, row in zip(case.sample.links, prediction.boxes, prediction.rivals(), prediction.probs or ()):
-        chances = ", ".join(f"{_person(number)} {row[number]:.0%}" for number in (box, *rivals[:2]))
-        lines.append(f"{'✓' if box == true else '✗'} {_person(true)} → {chances}")
+    for link, (true, box) in enumerate(zip(case.sample.links, prediction.boxes)):
+        lines.append(f"{'✓' if box == true else '✗'} {_person(true)} → {_chosen(prediction, link)}")
+    lines += [escape(text) for text in (prediction.reason, prediction.problem) if text]
     if prediction.seen:
         lines.append(f"<i>No fair test: the run {SEEN_AS[prediction.seen]} this photo.</i>")
     verdict, predicted = ", ".join(outcomes(case.sample, prediction)), _statement(case.predicted(run))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #ee8b202e
+# %% ../../nbs/lib/apps/ground.ipynb #d57a27d6
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ from ..core.settings import chosen, given, project
 from ..data.free_text import parse_free_text
 from ..data.photos import Size, check_on_photo, fractions, open_photo, photo_size, upright
 from ..data.sample import Box, Sample
-from ..evaluation.decoding import decode
-from ..evaluation.inference import logits
+from ..evaluation.inference import decoded, outputs
+from ..evaluation.predictions import Prediction
 from ..features.extractor import LONG_SIDE
 from ..features.regions import NOTHING, Detections, Example, Scene
 from ..features.single_photo import SceneMaker, people_among
@@ -53,7 +53,7 @@ def _opened(photo: Photo, size: Size) -> Image.Image:
     image.thumbnail((2 * LONG_SIDE, 2 * LONG_SIDE))
     return image
 
-# %% ../../nbs/lib/apps/ground.ipynb #79d2640d
+# %% ../../nbs/lib/apps/ground.ipynb #0f64bc79
 def _checked(boxes: Any, size: Size) -> list[Box]:
     try:
         people = [tuple(float(value) for value in box) for box in boxes]
@@ -92,7 +92,14 @@ class _LastPhoto:
     scene: Scene
     note: str
 
-# %% ../../nbs/lib/apps/ground.ipynb #aee6ed62
+# %% ../../nbs/lib/apps/ground.ipynb #48be6548
+def _person(name: str, made: Prediction, link: int, people: Sequence[Box]) -> Person:
+    "Take from a prediction what it says of one link."
+    number, nobody = made.boxes[link], bool(made.nobody and made.nobody[link])
+    probs, rivals = (made.probs[link], made.rivals()[link]) if made.probs else ([], [])
+    return Person(name, number, None if number is None else people[number], probs, rivals, nobody)
+
+# %% ../../nbs/lib/apps/ground.ipynb #362c2a77
 class Grounder:
     "A system, the models that look for it, and the last photo."
 
@@ -129,11 +136,11 @@ class Grounder:
         sample = Sample("", "", tuple(seen.people), words)  # its links only tell the persons apart
         example = Example(words, seen.scene, tuple(sample.links), "The statement")
         system.accept(example)
-        made = decode(sample, logits(system, [example])[0] / system.temperature, system.cfg.decoding)
-        probs, rivals, persons = made.probs or [], made.rivals(), []
-        for name, link in zip(names, map(sample.links.index, sample.persons)):  # each person's first mention
-            persons.append(Person(name, made.boxes[link], seen.people[made.boxes[link]], probs[link], rivals[link]))
-        return Grounding(words, persons, seen.people, seen.scene.size, seen.scene.picture(), seen.note)
+        (made,) = decoded(system, [sample], outputs(system, [example]), system.cfg.decoding)  # stores nothing
+        first_mentions = map(sample.links.index, sample.persons)
+        persons = [_person(name, made, link, seen.people) for name, link in zip(names, first_mentions)]
+        photo = seen.scene.picture()
+        return Grounding(words, persons, seen.people, seen.scene.size, photo, seen.note, made.reason, made.problem)
 
 # %% ../../nbs/lib/apps/ground.ipynb #df428fed
 @lru_cache(maxsize=1)

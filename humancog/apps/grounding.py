@@ -15,7 +15,7 @@ from ..data.drawing import caption, draw_boxes, save_picture, sheet
 from ..data.photos import Size
 from ..data.sample import Box, Word, sentence
 
-# %% ../../nbs/lib/apps/grounding.ipynb #5332bb9e
+# %% ../../nbs/lib/apps/grounding.ipynb #c3078429
 Line = list[str | tuple[str, int]]  # words, of which some have the colour of a box
 
 
@@ -24,23 +24,34 @@ class Person:
     "What was found for one name."
 
     name: str
-    number: int  # of the box, among the grounding's `people`
-    box: Box  # x1, y1, x2, y2 in pixels
-    probs: list[float]  # for each of the grounding's `people`
+    number: int | None  # of the box, among the grounding's `people`; None if the system gave no answer
+    box: Box | None  # x1, y1, x2, y2 in pixels
+    probs: list[float]  # for each of the grounding's `people`, if the system gives any
     rivals: list[int]  # the boxes that make it a close call
+    nobody: bool = False  # the system says that no box fits
+
+    @property
+    def word(self) -> str | tuple[str, int]:
+        "The name, in the colour of its box."
+        return self.name if self.number is None else (self.name, self.number)
 
     def _box_words(self, number: int) -> Line:
+        if not self.probs:
+            return [(f"box {number}", number)]
         most = 0.99 if len(self.probs) > 1 else 1  # rounding must not claim certainty
         return [(f"box {number}", number), f"({min(self.probs[number], most):.0%})"]
 
     def words(self) -> Line:
         "Say which box it is, and which others it could be."
-        line: Line = [(self.name, self.number), "is", *self._box_words(self.number)]
+        if self.number is None:
+            return [self.name, "got no answer"]
+        verb = "may be nobody here, or else" if self.nobody else "is"
+        line: Line = [self.word, verb, *self._box_words(self.number)]
         for rival in self.rivals[:3]:
             line += ["or", *self._box_words(rival)]
         return [*line, ":", "a close call"] if self.rivals else line
 
-# %% ../../nbs/lib/apps/grounding.ipynb #cf3fd912
+# %% ../../nbs/lib/apps/grounding.ipynb #0485f6fb
 @dataclass(frozen=True)
 class Grounding:
     "The result of `humancog.ground`. It draws itself in a notebook."
@@ -51,9 +62,11 @@ class Grounding:
     size: Size  # of the photo
     image: Image.Image = field(compare=False)  # the photo, perhaps scaled down
     note: str = ""
+    reason: str | None = None  # in the system's own words
+    problem: str | None = None  # why a person got no answer
 
     @property
-    def boxes(self) -> list[Box]:
+    def boxes(self) -> list[Box | None]:
         "Each person's box."
         return [person.box for person in self.persons]
 
@@ -63,10 +76,9 @@ class Grounding:
         return [person.probs for person in self.persons]
 
     def _lines(self) -> list[Line]:
-        links = [(person.name, person.number) for person in self.persons]
-        statement = [links[word] if isinstance(word, int) else word for word in self.statement]
-        lines = [statement, *(person.words() for person in self.persons)]
-        return [*lines, [*self.note.split()]] if self.note else lines
+        statement = [self.persons[word].word if isinstance(word, int) else word for word in self.statement]
+        remarks: list[Line] = [[*text.split()] for text in (self.reason, self.problem, self.note) if text]
+        return [statement, *(person.words() for person in self.persons), *remarks]
 
     def picture(self, width: int = 640) -> Image.Image:
         "Draw the photo with its numbered boxes, and under it the statement, each name in its box's colour."

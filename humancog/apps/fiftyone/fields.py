@@ -121,7 +121,7 @@ def _context(case: Case, key: bytes, t1: float, t2: float) -> Fields:
             theirs.append(_detection(key + b"of" + person.encode(), label, box, confidence=score, person=person))
     return {"context": _detections(objects), "pertaining": _detections(theirs)}
 
-# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #8dede037
+# %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #ac4cf584
 def _predicted(case: Case, run: str, key: bytes, people: list[list[float]], truth: list[Fields]) -> Fields:
     "A run's fields. Its marks are added to `truth` too."
     prediction, mark, found = case.predictions[run], f"eval_{run}", []
@@ -129,6 +129,9 @@ def _predicted(case: Case, run: str, key: bytes, people: list[list[float]], trut
     for link, (true, box, sure, rivals) in enumerate(
         zip_longest(truth, prediction.boxes, confidences, prediction.rivals())
     ):
+        if box is None:  # no answer, so there is only the true box that it misses
+            true.update({mark: "fn", f"{mark}_id": "", f"{mark}_iou": None})
+            continue
         about = {"link": link, "confidence": sure, "chosen": _person(box), "rivals": [*map(_person, rivals or ())]}
         found.append(
             chosen := _detection(key + f"{run}_predicted {link}".encode(), true["label"], people[box], **about)
@@ -137,16 +140,16 @@ def _predicted(case: Case, run: str, key: bytes, people: list[list[float]], trut
         for one, other, miss in (chosen, true, "fp"), (true, chosen, "fn"):
             marks = ("tp", str(other["_id"]), 1.0) if right else (miss, "", None)
             one.update(zip((mark, f"{mark}_id", f"{mark}_iou"), marks))
-    wrong = sum(chosen[mark] == "fp" for chosen in found)
+    hits = sum(chosen[mark] == "tp" for chosen in found)
     return {
         f"{run}_statement": str(case.predicted(run)),
         f"{run}_outcome": outcomes(case.sample, prediction),
         f"{run}_confidence": min(confidences, default=None),
         f"{run}_seen": prediction.seen and f"not fair: the run {SEEN_AS[prediction.seen]} this photo",
         f"{run}_predicted": _detections(found),
-        f"{mark}_tp": len(found) - wrong,
-        f"{mark}_fp": wrong,
-        f"{mark}_fn": wrong,
+        f"{mark}_tp": hits,
+        f"{mark}_fp": len(found) - hits,
+        f"{mark}_fn": len(truth) - hits,
     }
 
 # %% ../../../nbs/lib/apps/fiftyone/fields.ipynb #6b9c47c8

@@ -87,17 +87,22 @@ def _write(dataset: fo.Dataset, cases: Cases, tags: dict[ObjectId, list[str]]) -
             batch = []
     return matches
 
-# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #7bf90ae8
+# %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #47fa8599
 SAME_BOX = 0.9999  # as an IoU
 
 
 def _matches(made: Fields, run: str) -> Iterator[tuple[Any, ...]]:
-    for true, chosen in zip(made["truth"]["detections"], made[f"{run}_predicted"]["detections"]):
-        name, sure, true_id, chosen_id = true["label"], chosen["confidence"], str(true["_id"]), str(chosen["_id"])
-        if chosen[f"eval_{run}"] == "tp":
-            yield name, name, 1.0, sure, true_id, chosen_id
+    "List a sample's matches: true and chosen label, IoU, confidence, true and chosen id."
+    mark = f"eval_{run}"
+    for chosen in made[f"{run}_predicted"]["detections"]:
+        name, sure, chosen_id = chosen["label"], chosen["confidence"], str(chosen["_id"])
+        if chosen[mark] == "tp":
+            yield name, name, 1.0, sure, chosen[f"{mark}_id"], chosen_id
         else:
-            yield from [(None, name, None, sure, None, chosen_id), (name, None, None, None, true_id, None)]
+            yield None, name, None, sure, None, chosen_id
+    for true in made["truth"]["detections"]:
+        if true[mark] == "fn":
+            yield true["label"], None, None, None, str(true["_id"]), None
 
 # %% ../../../nbs/lib/apps/fiftyone/loading.ipynb #5b83051a
 def _register(fair: fo.DatasetView, run: str, matches: list[tuple[Any, ...]]) -> None:
