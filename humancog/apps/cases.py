@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONFIDENT', 'OUTCOMES', 'Runs', 'outcomes', 'Case', 'run_names', 'Cases', 'gather']
 
-# %% ../../nbs/lib/apps/cases.ipynb #27c093d9
+# %% ../../nbs/lib/apps/cases.ipynb #90f65cc5
 import re
 import shlex
 from collections.abc import Collection, Sequence
@@ -30,8 +30,7 @@ from ..evaluation.predictions import Prediction
 from ..features.detectors import given_objects
 from ..features.precomputed import is_precomputed
 from ..features.regions import Scene, context_regions, with_regions
-from ..features.scenes import pinned, plain_scenes, store_folder, wanted, with_features
-from ..features.store import find
+from ..features.scenes import plain_scenes, with_features
 from ..systems.context import pertaining
 from ..systems.registry import configure, system_named
 from ..training.loading import apply
@@ -98,22 +97,13 @@ def run_names(folders: Sequence[Path]) -> list[str]:
     names = [_identifier(name if short.count(name) == 1 else full) for name, full in zip(short, whole)]
     return names if len(set(names)) == len(names) else [f"{name}_{number}" for number, name in enumerate(names, 1)]
 
-# %% ../../nbs/lib/apps/cases.ipynb #a0a6ca7f
+# %% ../../nbs/lib/apps/cases.ipynb #74f11237
 def _stored(scenes: Sequence[Scene], samples: Sequence[Sample], images: Path, cfg: FeatureConfig) -> list[Scene]:
     "`scenes`, with features for those that have them in the store."
     try:
-        if is_precomputed(cfg):  # these are only read: no model runs
-            return with_features(scenes, samples, images, cfg)
-        cfg, distinct = pinned(cfg), {id(scene): (scene, sample) for scene, sample in zip(scenes, samples)}
-        needs = {number: wanted(*pair, images, cfg) for number, pair in distinct.items()}
+        return with_features(scenes, samples, images, cfg, extract=is_precomputed(cfg))  # for those, no model runs
     except InputError:  # the models, the precomputed files or the data's own object boxes are not at hand
         return list(scenes)
-    keys = {number: {task.context or "", *candidates} for number, (task, candidates) in needs.items()}
-    found = find(store_folder(cfg), set().union(*keys.values())).keys()
-    ready = {number: pair for number, pair in distinct.items() if keys[number] <= found}
-    plain, theirs = [scene for scene, _ in ready.values()], [sample for _, sample in ready.values()]
-    full = dict(zip(ready, with_features(plain, theirs, images, cfg))) if ready else {}
-    return [full.get(id(scene), scene) for scene in scenes]
 
 # %% ../../nbs/lib/apps/cases.ipynb #b47b5883
 def _given(scene: Scene, sample: Sample, images: Path, cfg: FeatureConfig) -> Scene:

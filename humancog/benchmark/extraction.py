@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PlainExtractor', 'agreement', 'some_tasks', 'compare', 'extraction_rows']
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #24dd5dca
+# %% ../../nbs/lib/benchmark/extraction.ipynb #ac67c0c2
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,11 +20,12 @@ from ..core.hardware import this_process
 from ..data.build import read_source
 from ..data.dataset import Dataset
 from ..data.photos import overlaps
+from ..features.editions import editions_of, pinned
 from ..features.encoders import Encoder
 from ..features.extractor import Extractor, Task
 from ..features.pretrained import load, load_model
 from ..features.regions import WHOLE, Regions
-from ..features.scenes import pinned, plain_scenes, wanted
+from ..features.scenes import plain_scenes, task_for
 
 # %% ../../nbs/lib/benchmark/extraction.ipynb #ac9b73f5
 class PlainExtractor:
@@ -64,12 +65,15 @@ def agreement(plain: dict[str, Regions], ours: dict[str, Regions]) -> tuple[floa
         cosines.append(torch.cosine_similarity(torch.tensor(a).float(), torch.tensor(b).float()))
     return torch.cat(cosines).mean().item(), int(found), int(confident)
 
-# %% ../../nbs/lib/benchmark/extraction.ipynb #73f310ea
+# %% ../../nbs/lib/benchmark/extraction.ipynb #55e87eba
 def some_tasks(data: Dataset, cfg: FeatureConfig, count: int) -> list[Task]:
     "All that `count` photos need, spread evenly over `data`."
     samples = sorted({sample.img_fn: sample for sample in data.samples}.values(), key=lambda sample: sample.img_fn)
     samples, cfg = samples[:: max(len(samples) // count, 1)][:count], pinned(cfg)
-    return [wanted(scene, s, data.images, cfg)[0] for scene, s in zip(plain_scenes(samples, data.images), samples)]
+    editions = editions_of(cfg)
+    return [
+        task_for(scene, s, data.images, cfg, editions) for scene, s in zip(plain_scenes(samples, data.images), samples)
+    ]
 
 # %% ../../nbs/lib/benchmark/extraction.ipynb #0cb77dc6
 def compare(cfg: FeatureConfig, tasks: Sequence[Task], warm: int) -> tuple[list[float], tuple[float, int, int]]:

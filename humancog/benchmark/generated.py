@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_vcr', 'fill_store', 'random_bert', 'random_vision', 'stored_only']
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #d4c7e113
+# %% ../../nbs/lib/benchmark/generated.ipynb #9af4bb3b
 import io
 import random
 from pathlib import Path
@@ -18,9 +18,10 @@ from ..core.config import FeatureConfig
 from ..core.files import json_lines
 from ..data.dataset import Dataset
 from ..data.photos import Size
+from ..features.editions import editions_of, pinned, store_folder
 from ..features.pretrained import quietly
 from ..features.regions import Regions
-from ..features.scenes import pinned, plain_scenes, store_folder, wanted
+from ..features.scenes import plain_scenes, task_for
 from ..features.store import StoreWriter
 from ..systems.transformer import NAMES
 
@@ -76,15 +77,16 @@ def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool =
     (folder / "train.jsonl").write_bytes(json_lines(records))
     return folder
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #87b27c28
+# %% ../../nbs/lib/benchmark/generated.ipynb #2196332b
 def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
     "Store random features for `data`, with 10 to 100 context objects in each photo."
     cfg, rng = pinned(cfg), np.random.default_rng(0)
     rows = rng.standard_normal((4096, width)).astype(np.float16)
     samples = list({sample.img_fn: sample for sample in data.samples}.values())
+    editions = editions_of(cfg)
     with StoreWriter(store_folder(cfg)) as writer:
         for scene, sample in zip(plain_scenes(samples, data.images), samples):
-            task, _ = wanted(scene, sample, data.images, cfg)
+            task = task_for(scene, sample, data.images, cfg, editions)
             for key, count in {
                 task.context or "": int(rng.integers(11, 102)),
                 **dict.fromkeys(task.candidates, 1),

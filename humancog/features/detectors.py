@@ -38,33 +38,25 @@ def given_objects(sample: Sample, images: Path, size: Size, threshold: float) ->
     scores = np.array([(*box, 1.0)[4] for box, _ in things], np.float32)
     return best_detections(boxes, scores, [name for _, name in things], threshold)
 
-# %% ../../nbs/lib/features/detectors.ipynb #ab842e40
+# %% ../../nbs/lib/features/detectors.ipynb #d1af28f6
 def detector_input(size: Size, most: int) -> Size:
     "The size at which the detector sees a photo."
     short = min(max(min(size), 480), most)
     scale = min(short / min(size), most * 5 / 3 / max(size))
     return max(round(size[0] * scale), 32), max(round(size[1] * scale), 32)
 
-
+# %% ../../nbs/lib/features/detectors.ipynb #ec9770f2
 def _fold_batch_norms(module: nn.Module) -> None:
     children = list(module.named_children())
     for (_, conv), (name, norm) in pairwise(children):
         if isinstance(conv, nn.Conv2d) and type(norm).__name__ == "DetrFrozenBatchNorm2d":
-            state = norm.state_dict()
-            conv.weight, conv.bias = fuse_conv_bn_weights(
-                conv.weight,
-                conv.bias,
-                state["running_mean"],
-                state["running_var"],
-                1e-5,
-                state["weight"],
-                state["bias"],
-            )
+            mean, variance, weight, bias = (getattr(norm, n) for n in ("running_mean", "running_var", "weight", "bias"))
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, mean, variance, 1e-5, weight, bias)
             setattr(module, name, nn.Identity())
     for _, child in children:
         _fold_batch_norms(child)
 
-
+# %% ../../nbs/lib/features/detectors.ipynb #3ac018d9
 class Detector:
     "A transformers object detector, or torchvision's Faster R-CNN."
 

@@ -16,12 +16,12 @@ from torch import Tensor
 
 from .pretrained import load
 
-# %% ../../nbs/lib/features/pixels.ipynb #f7c34ba7
+# %% ../../nbs/lib/features/pixels.ipynb #d28339e3
 def as_bytes(pictures: Sequence[Image.Image]) -> Tensor:  # (N, H, W, 3) uint8
     "Stack RGB pictures of one size."
     return torch.from_numpy(np.stack([np.asarray(picture) for picture in pictures]))
 
-
+# %% ../../nbs/lib/features/pixels.ipynb #38101d1b
 @dataclass(frozen=True)
 class Preprocessing:
     "What a model expects of its pixels."

@@ -5,25 +5,26 @@
 # %% auto #0
 __all__ = ['check_image_text', 'Prompts']
 
-# %% ../../nbs/lib/features/prompts.ipynb #f1afd40d
+# %% ../../nbs/lib/features/prompts.ipynb #b2a6c97a
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import torch
 from tqdm.auto import tqdm
 
 from ..core.config import FeatureConfig
 from ..core.errors import InputError
 from ..core.files import digest
-from ..core.hardware import autocast, this_process
-from .encoders import use_exact_gelu
+from ..core.hardware import this_process
+from ..core.memory import enough_memory, in_halves
+from .editions import edition, pinned, store_folder
+from .encoders import TextEncoder
+from .extractor import SMALLER_MODELS
 from .precomputed import is_precomputed
-from .pretrained import load, load_model, torchvision_builder
+from .pretrained import load, torchvision_builder
 from .regions import WHOLE, Regions
-from .scenes import pinned, store_folder
+from .scenes import is_mine
 from .store import Entry, StoreWriter, find
 
 # %% ../../nbs/lib/features/prompts.ipynb #0b28df07
@@ -37,7 +38,7 @@ def check_image_text(cfg: FeatureConfig) -> None:
             f"{cfg.model} compares regions with text, which {cfg.features or cfg.encoder} cannot. {remedy}"
         )
 
-# %% ../../nbs/lib/features/prompts.ipynb #8a8d06de
+# %% ../../nbs/lib/features/prompts.ipynb #8a8ca015
 class Prompts:
     "Encodes texts. The model is loaded only if one is needed that the store lacks."
 
@@ -46,44 +47,40 @@ class Prompts:
         self.stored: dict[str, Entry] = {}
 
     @cached_property
-    def tower(self) -> tuple[Any, Any]:
-        from transformers import AutoTokenizer, SiglipTextModel
+    def encoder(self) -> TextEncoder:
+        return TextEncoder(self.cfg.encoder, self.cfg.precision, this_process().device)
 
-        model, device = load_model(SiglipTextModel, self.cfg.encoder), this_process().device
-        if device.type == "cpu":
-            use_exact_gelu(model)
-        return load(AutoTokenizer, self.cfg.encoder), model.to(device)
-
-    @torch.inference_mode()
     def encode(self, texts: Sequence[str]) -> np.ndarray:  # (N, D) fp16
-        tokenizer, model = self.tower
-        size = {"padding": "max_length", "truncation": True, "max_length": model.config.max_position_embeddings}
-        ids = tokenizer([text.lower() for text in texts], split_special_tokens=True, return_tensors="pt", **size)
-        with autocast(self.cfg.precision, model.device):
-            return model(ids["input_ids"].to(model.device)).pooler_output.half().cpu().numpy()
+        with enough_memory("encoding prompts", SMALLER_MODELS):
+            return np.concatenate(in_halves(self.encoder, texts))
+
+    def _write(self, texts: dict[str, str]) -> None:  # by their keys
+        process, keys = this_process(), list(texts)
+        size = 512 if process.device.type == "cuda" else 16
+        with StoreWriter(store_folder(self.cfg)) as writer:
+            if len(keys) > 100 and process.is_main_process:
+                tqdm.write(f"Encoding {len(keys):,} prompts", sys.stderr)
+            starts = range(0, len(keys), size)
+            for start in tqdm(starts, "Encoding", unit="batch", delay=3, disable=not process.is_main_process):
+                batch = keys[start : start + size]
+                for key, row in zip(batch, self.encode([texts[key] for key in batch])):
+                    writer.add(key, Regions(np.array([WHOLE]), np.ones(1), ["prompt"], row[None]))
 
     def store(self, texts: Iterable[str]) -> None:
         "Find `texts` in the store, and put there those that it lacks. Processes share the work."
-        keys = {digest("prompt", text): text for text in texts if text not in self.stored}
-        process, folder = this_process(), store_folder(self.cfg)
-        found, size = find(folder, keys) if keys else {}, 512 if process.device.type == "cuda" else 16
-        mine = [
-            key for key in keys if key not in found and int(key, 16) % process.num_processes == process.process_index
-        ]
-        if len(mine) > 100 and process.is_main_process:
-            tqdm.write(f"Encoding {len(mine):,} prompts", sys.stderr)
-        with StoreWriter(folder) as writer:
-            starts = range(0, len(mine), size)
-            for start in tqdm(starts, "Encoding", unit="batch", delay=3, disable=not process.is_main_process):
-                batch = mine[start : start + size]
-                for key, row in zip(batch, self.encode([keys[key] for key in batch])):
-                    writer.add(key, Regions(np.array([WHOLE]), np.ones(1), ["prompt"], row[None]))
-        process.wait_for_everyone()
-        found = find(folder, keys) if len(found) < len(keys) else found
+        folder = store_folder(self.cfg)
+        made_by = edition("prompts", self.cfg.encoder, folder)
+        keys = {digest("prompt", text, *made_by): text for text in texts if text not in self.stored}
+        found = find(folder, keys) if keys else {}
+        if mine := {key: text for key, text in keys.items() if key not in found and is_mine(key)}:
+            self._write(mine)
+        this_process().wait_for_everyone()
+        if len(found) < len(keys):
+            found = find(folder, keys)
         self.stored |= {text: found[key] for key, text in keys.items()}
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:  # (N, D) fp16
         "The vector of each text. One that was not stored is encoded now, and not kept."
         new = [text for text in dict.fromkeys(texts) if text not in self.stored]
         made = dict(zip(new, self.encode(new))) if new else {}
-        return np.stack([made[text] if text in made else self.stored[text].read("features")[0] for text in texts])
+        return np.stack([made[text] if text in made else self.stored[text].features[0] for text in texts])

@@ -39,7 +39,7 @@ def _load(name: str) -> tuple[Any, list[str]]:
             f"{weights.url} into {Path(torch.hub.get_dir()) / 'checkpoints'}, replacing any copy there."
         ) from None
 
-# %% ../../nbs/lib/features/rcnn.ipynb #2e5bce7a
+# %% ../../nbs/lib/features/rcnn.ipynb #5aefa47f
 @dataclass(frozen=True)
 class Pyramid:
     "What the backbone makes of pictures of one size."
@@ -48,7 +48,7 @@ class Pyramid:
     sizes: list[tuple[int, int]]  # the height and width of each, without padding
     maps: dict[str, Tensor]
 
-
+# %% ../../nbs/lib/features/rcnn.ipynb #c6d0a696
 class FasterRCNN:
     "The model that `torchvision/<builder>` names."
 

@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['FORMAT', 'StoreWriter', 'Entry', 'find']
 
-# %% ../../nbs/lib/features/store.ipynb #e2970cf3
+# %% ../../nbs/lib/features/store.ipynb #2edb5547
+import errno
 import json
 import time
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Self
 
 import numpy as np
@@ -19,13 +21,41 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..core.errors import InputError
-from ..core.files import write_bytes
+from ..core.files import write_bytes, writing
 from .regions import Regions
 
-# %% ../../nbs/lib/features/store.ipynb #a3afb602
+# %% ../../nbs/lib/features/store.ipynb #9f49da45
+def _check_writable(folder: Path) -> None:
+    with writing(folder):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+        except OSError as e:
+            if e.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise InputError(
+                f"This job needs features that the store {folder.parent} lacks, and cannot write there ({e.strerror}). "
+                "Set `store` to a folder that you can write to. A copy of this one keeps the features that it has."
+            ) from None
+
+# %% ../../nbs/lib/features/store.ipynb #372d3912
 FORMAT = "1"
 
 
+def _shard(entries: dict[str, Regions]) -> bytes:
+    parts = list(entries.values())
+    names, labels = np.unique([label for part in parts for label in part.labels], return_inverse=True)
+    tensors: dict[str, np.ndarray] = {
+        "keys": np.frombuffer(bytes.fromhex("".join(entries)), np.uint8).reshape(len(parts), -1),
+        "starts": np.cumsum([0] + [len(part.boxes) for part in parts], dtype=np.int64),
+        "boxes": np.concatenate([part.boxes for part in parts], dtype=np.float32),
+        "scores": np.concatenate([part.scores for part in parts], dtype=np.float32),
+        "labels": labels.astype(np.int32),
+        "features": np.concatenate([part.features for part in parts], dtype=np.float16),
+    }
+    return save(tensors, {"format": FORMAT, "labels": json.dumps(names.tolist())})
+
+# %% ../../nbs/lib/features/store.ipynb #0f602dd5
 class StoreWriter:
     "Collects entries, and writes a shard every 128 MB, on leaving its `with` block, and at least every half minute."
 
@@ -49,21 +79,12 @@ class StoreWriter:
 
     def flush(self) -> None:
         "Write what has been added."
-        if entries := list(self.entries.values()):
-            names, labels = np.unique([label for regions in entries for label in regions.labels], return_inverse=True)
-            tensors: dict[str, np.ndarray] = {
-                "keys": np.frombuffer(bytes.fromhex("".join(self.entries)), np.uint8).reshape(len(entries), -1),
-                "starts": np.cumsum([0] + [len(regions.boxes) for regions in entries], dtype=np.int64),
-                "boxes": np.concatenate([regions.boxes for regions in entries], dtype=np.float32),
-                "scores": np.concatenate([regions.scores for regions in entries], dtype=np.float32),
-                "labels": labels.astype(np.int32),
-                "features": np.concatenate([regions.features for regions in entries], dtype=np.float16),
-            }
-            metadata = {"format": FORMAT, "labels": json.dumps(names.tolist())}
-            write_bytes(self.folder / f"{uuid.uuid4().hex}.safetensors", save(tensors, metadata))
+        if self.entries:
+            write_bytes(self.folder / f"{uuid.uuid4().hex}.safetensors", _shard(self.entries))
         self._start()
 
     def __enter__(self) -> Self:
+        _check_writable(self.folder)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -82,7 +103,7 @@ class _Shard:
         self.names: list[str] = json.loads(metadata["labels"])
         self.columns: dict[str, Any] = {c: self.file.get_slice(c) for c in ("boxes", "scores", "labels", "features")}
 
-# %% ../../nbs/lib/features/store.ipynb #067228de
+# %% ../../nbs/lib/features/store.ipynb #eb288f79
 @dataclass(frozen=True, slots=True)
 class Entry:
     "Some `Regions` in the store, which are read from the disk whenever they are asked for."
@@ -92,7 +113,7 @@ class Entry:
     stop: int
 
     def read(self, column: str) -> np.ndarray:
-        "The entry's 'boxes', 'scores' or 'features'."
+        "Read the entry's rows of one of the shard's tensors."
         return self.shard.columns[column][self.start : self.stop]
 
     @property

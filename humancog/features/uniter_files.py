@@ -23,7 +23,7 @@ import numpy as np
 
 from ..core.errors import InputError
 
-# %% ../../nbs/lib/features/uniter_files.ipynb #e0a1c6e1
+# %% ../../nbs/lib/features/uniter_files.ipynb #e8522e55
 WIDTHS = {"features": 2048, "norm_bb": 6, "conf": 1, "soft_labels": 1601}  # 1,600 classes after the background
 _AGAIN = "Download or copy the features again."
 
@@ -39,7 +39,7 @@ def _decode(content: bytes, names: tuple[str, ...]) -> dict[str, np.ndarray]:
     with np.errstate(over="ignore"):  # features are stored in fp16, and one that is too large is reported as infinite
         return {n: a.astype("f2" if n == "features" else "f4", casting="same_kind") for n, a in found.items()}
 
-
+# %% ../../nbs/lib/features/uniter_files.ipynb #5c155079
 def read_arrays(content: bytes, origin: str, *names: str) -> list[np.ndarray]:
     "Those arrays of a record, each with a row for each region."
     try:
@@ -61,7 +61,7 @@ def read_arrays(content: bytes, origin: str, *names: str) -> list[np.ndarray]:
             raise InputError(f"{origin}: norm_bb is in pixels. Divide it by the photo's width and height.")
     return arrays
 
-# %% ../../nbs/lib/features/uniter_files.ipynb #7472ff85
+# %% ../../nbs/lib/features/uniter_files.ipynb #1644227e
 _NAME = re.compile(r"vcr_(gt_)?(train|val|test)_(.+)\.npz")
 
 
@@ -78,7 +78,7 @@ class Record:
         except (OSError, lmdb.Error) as e:
             raise InputError(f"Cannot read {self.origin} ({e}). {_AGAIN}") from None
 
-
+# %% ../../nbs/lib/features/uniter_files.ipynb #020ad70a
 class Records(ExitStack):
     "The records in a folder and below it. They can be read until its `with` block ends."
 
@@ -122,7 +122,7 @@ class Records(ExitStack):
             raise InputError(f"{origin}: {found[0].origin} and {found[1].origin} both fit {photo.name}. Remove one.")
         return found[0]
 
-
+# %% ../../nbs/lib/features/uniter_files.ipynb #6d18a1d4
 def _packed(place: Path, opened: ExitStack) -> Iterator[tuple[str, Record]]:
     database = opened.enter_context(lmdb.open(str(place), readonly=True, lock=False, readahead=False))
     # Reading past the end of a memory map would kill the process.

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Inputs', 'inputs_of', 'revision', 'identity', 'differences', 'run_name']
 
-# %% ../../nbs/lib/training/identity.ipynb #0fa5b865
+# %% ../../nbs/lib/training/identity.ipynb #1976a0f6
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -17,10 +17,10 @@ from ..core.errors import InputError
 from ..core.files import digest, file_digest
 from ..data.dataset import Dataset
 from ..data.metadata import read_metadata
+from ..features.editions import pinned
 from ..features.precomputed import Precomputed, is_precomputed
 from ..features.pretrained import pin
 from ..features.regions import Scene
-from ..features.scenes import pinned
 from ..systems.registry import preset_config, system_named
 
 # %% ../../nbs/lib/training/identity.ipynb #917e2985
