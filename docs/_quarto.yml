@@ -7,12 +7,12 @@ website:
   title: humancog
   sidebar:
     style: docked
-    collapse-level: 1
+    collapse-level: 2
     contents:
       - { text: Overview, href: index.md }
-      - nbs/index.ipynb
       - { section: The paper, contents: [{ auto: "nbs/paper/*.ipynb" }] }
-      - { section: Experiments, contents: [{ auto: "nbs/[!i]*.ipynb" }] }
+      - nbs/index.ipynb
+      - { section: Experiments, contents: [{ auto: "nbs/*.ipynb" }] }
       - { section: Manual, contents: [data/README.md, { auto: "docs/*.md" }, CONTRIBUTING.md, CHANGELOG.md] }
       - section: Library
         contents:
@@ -24,6 +24,7 @@ website:
           - { section: Training, href: nbs/lib/training/README.md, contents: [{ auto: "nbs/lib/training/**/*.ipynb" }] }
           - { section: Reports, href: nbs/lib/reports/README.md, contents: [{ auto: "nbs/lib/reports/**/*.ipynb" }] }
           - { section: Apps, href: nbs/lib/apps/README.md, contents: [{ auto: "nbs/lib/apps/**/*.ipynb" }] }
+          - { section: Jobs, href: nbs/lib/jobs/README.md, contents: [{ auto: "nbs/lib/jobs/**/*.ipynb" }] }
           - { section: Benchmark, href: nbs/lib/benchmark/README.md, contents: [{ auto: "nbs/lib/benchmark/**/*.ipynb" }] }
           - auto: "nbs/lib/*.ipynb"
 format:
