@@ -21,7 +21,7 @@ from ..core.files import check_replaceable, digest, read_json, user_path, write_
 from .sample import Sample
 from .sample_files import built_report, encode_samples, read_samples
 
-# %% ../../nbs/lib/data/dataset.ipynb #2202ee07
+# %% ../../nbs/lib/data/dataset.ipynb #0392395d
 class Statistics(msgspec.Struct):
     "A data set's row of Table 1."
 
@@ -32,7 +32,7 @@ class Statistics(msgspec.Struct):
     people_per_image: float
     links_per_statement: float
 
-
+# %% ../../nbs/lib/data/dataset.ipynb #cfd883b1
 def statistics(samples: list[Sample]) -> Statistics:
     "Count what Table 1 counts."
     people = {sample.img_fn: len(sample.boxes) for sample in samples}

@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.files import output_path, staged
 from .sample import Box, Sample, Word, sentence
 
-# %% ../../nbs/lib/data/drawing.ipynb #e243d4b6
+# %% ../../nbs/lib/data/drawing.ipynb #10b9f323
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#AA4499", "#997700", "#332288", "#882255", "#225555", "#663333", "#555555")
 _LINE = 19  # pixels from one line of text to the next
 
@@ -31,7 +31,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
 
-
+# %% ../../nbs/lib/data/drawing.ipynb #b488327d
 def draw_boxes(
     photo: Image.Image,
     boxes: Sequence[Box],  # the candidates, in pixels of `photo`
@@ -62,7 +62,7 @@ def draw_boxes(
         pen.text((x + 4, y), str(first + number), "white", font)
     return picture
 
-
+# %% ../../nbs/lib/data/drawing.ipynb #5422b317
 def caption(words: Sequence[Word | tuple[str, int]], width: int) -> Image.Image:
     "Wrapped text. A link has its box's colour, and so has a word that is paired with a box."
     font = _font(13)
@@ -81,7 +81,7 @@ def caption(words: Sequence[Word | tuple[str, int]], width: int) -> Image.Image:
         ImageDraw.Draw(strip).text(place, text, fill, font)
     return strip
 
-
+# %% ../../nbs/lib/data/drawing.ipynb #74f359b0
 def sheet(pictures: Sequence[Image.Image], columns: int = 2, gap: int = 12) -> Image.Image:
     "Pictures side by side, in rows."
     rows = [pictures[start : start + columns] for start in range(0, len(pictures), columns)]
@@ -92,7 +92,7 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 2, gap: int = 12) -> I
             page.paste(picture, (column * width, sum(heights[:number])))
     return page
 
-
+# %% ../../nbs/lib/data/drawing.ipynb #272ae31c
 def show(
     sample: Sample,
     photo: Image.Image,

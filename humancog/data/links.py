@@ -68,15 +68,15 @@ def has_link(text: str) -> bool:
     "Whether `text` holds what may be meant as a link."
     return bool(_NAME.search(text) or _NEAR_MISS.search(text))
 
-# %% ../../nbs/lib/data/links.ipynb #9b099e59
+# %% ../../nbs/lib/data/links.ipynb #4834c16d
 _LETTER = r"[\w\p{N}\p{Sm}\p{Sc}/\\&%#@*^]"  # symbols stay in their word, so that it is shown as it was typed
 _WORD = regex.compile(rf"'s\b|{_LETTER}+(?:['-]{_LETTER}+)*|\S", regex.IGNORECASE)
 
 
 def _words(text: str) -> list[str]:
-    if slip := _NEAR_MISS.search(text):
+    if near := _NEAR_MISS.search(text):
         raise InputError(
-            f"{slip[0]!r} looks like a link, but is none. Write each person alone, as in PERSON0 or PERSON1's."
+            f"{near[0]!r} looks like a link, but is none. Write each person alone, as in PERSON0 or PERSON1's."
         )
     return _WORD.findall(text)
 

@@ -19,14 +19,14 @@ from ..data.sample import Sample, left_to_right
 from .predictions import Prediction
 from ..systems.system import Reply
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #bd4e8289
+# %% ../../nbs/lib/evaluation/decoding.ipynb #72208189
 @cache
 def _sets(persons: int) -> tuple[np.ndarray, np.ndarray]:  # (persons, 2**persons) twice
     "For each person and each set of persons, as bits: whether it has the person, and the set without."
     sets, bits = np.arange(1 << persons), 1 << np.arange(persons)[:, None]
     return (sets & bits) > 0, sets & ~bits
 
-
+# %% ../../nbs/lib/evaluation/decoding.ipynb #100e15ce
 def marginals(probs: np.ndarray) -> np.ndarray:  # (persons, boxes) -> the same
     "Each person's probabilities, given that no two share a box."
     has, without = _sets(len(probs))
@@ -41,7 +41,7 @@ def marginals(probs: np.ndarray) -> np.ndarray:  # (persons, boxes) -> the same
     weights = probs * np.stack([(before[:, rest] * after)[:, own].sum(1) for own, rest in zip(has, without)])
     return weights / weights.sum(1, keepdims=True)
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #f2729706
+# %% ../../nbs/lib/evaluation/decoding.ipynb #8441f819
 _MOST_PERSONS = 12  # for exact joint probabilities, whose cost doubles with each
 
 
@@ -53,7 +53,7 @@ def distribution(scores: np.ndarray, persons: Sequence[int], decoding: Decoding)
     logs = log_softmax(np.stack([logs[np.equal(persons, person)].mean(0) for person in range(max(persons) + 1)]), 1)
     return logs, (marginals(np.exp(logs)) if 1 < len(logs) <= _MOST_PERSONS else np.exp(logs))[list(persons)]
 
-
+# %% ../../nbs/lib/evaluation/decoding.ipynb #fb9d1ec3
 def choose(scores: np.ndarray, persons: Sequence[int], decoding: Decoding, seed: str) -> tuple[np.ndarray, np.ndarray]:
     "Each link's column of `scores`, and its probabilities."
     logs, probs = distribution(scores, persons, decoding)
@@ -62,7 +62,7 @@ def choose(scores: np.ndarray, persons: Sequence[int], decoding: Decoding, seed:
         return drawn[logs[:, drawn].argmax(1)], probs
     return drawn[linear_sum_assignment(logs[:, drawn], maximize=True)[1]][list(persons)], probs
 
-
+# %% ../../nbs/lib/evaluation/decoding.ipynb #d663f7d4
 def decode(sample: Sample, scores: np.ndarray, decoding: Decoding) -> Prediction:
     "`scores` are for the sample's boxes from left to right. The prediction numbers them as the sample does."
     order = np.array(left_to_right(sample))
@@ -70,7 +70,7 @@ def decode(sample: Sample, scores: np.ndarray, decoding: Decoding) -> Prediction
     columns, probs = choose(scores, sample.mentions, decoding, seed)
     return Prediction(sample.annot_id, order[columns].tolist(), probs[:, order.argsort()].round(6).tolist())
 
-
+# %% ../../nbs/lib/evaluation/decoding.ipynb #ab1929cf
 def jointly(sample: Sample, prediction: Prediction) -> Prediction:
     "The joint decoding of a prediction that was made link by link."
     if not prediction.probs or None in prediction.boxes:

@@ -133,7 +133,7 @@ class Score(msgspec.Struct):
             lines.append(str(self.reliability))
         return "\n".join(lines)
 
-# %% ../../nbs/lib/evaluation/metrics.ipynb #b15a9f96
+# %% ../../nbs/lib/evaluation/metrics.ipynb #3c8ea40a
 def score_predictions(samples: Sequence[Sample], predictions: Sequence[Prediction], expected: bool = False) -> Score:
     "Score each sample's prediction."
     pairs = list(zip(samples, predictions, strict=True))
@@ -148,7 +148,7 @@ def score_predictions(samples: Sequence[Sample], predictions: Sequence[Predictio
         unanswered=sum(prediction.boxes.count(None) for prediction in predictions),
     )
 
-
+# %% ../../nbs/lib/evaluation/metrics.ipynb #a5c11e39
 def score(predictions: str | Path, gold: str | Path) -> Score:
     "Score a file of predictions against the file of samples that they were made for."
     if not (samples := read_samples(gold)):
