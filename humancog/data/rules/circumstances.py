@@ -136,7 +136,7 @@ def _adds_little(question: Question, answer: ParsedAnswer) -> bool:
         answer.words, question.clause()
     )
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #94d6bd78
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #98520e32
 def as_for(question: Question, answer: ParsedAnswer) -> Words | None:
     "Introduce the answer with the question (*As for what [0] is drawing, …*), unless that would only repeat it."
     words = answer.words
@@ -150,5 +150,6 @@ def as_for(question: Question, answer: ParsedAnswer) -> Words | None:
         return None if loses_last_link else attach(words, *circumstances)
     if question.preamble or (words[0] == "that" and at(words, 1) not in AUXILIARIES):
         return None
-    mark = ":" if is_link(topic[-1]) and is_link(words[0]) else ","
+    would_tie = is_link(topic[-1]) and is_link(words[0]) and "," in [*topic, *words]
+    mark = ":" if would_tie else ","
     return ["as", "for", *topic, mark, *words]
