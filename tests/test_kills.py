@@ -23,7 +23,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import psutil
 import pytest
 from notebook_plugin import FORKS
 from safetensors.numpy import load_file
@@ -36,6 +35,7 @@ from humancog.data.demo import write_demo
 from humancog.data.photos import open_photo
 from humancog.data.reviews import read_verdicts, save_answer
 from humancog.features.store import find
+from humancog.systems.registry import preset_config
 
 slow = pytest.mark.slow
 PATIENCE = 900  # seconds after which a job counts as hung
@@ -133,7 +133,7 @@ def save_tiny_bert(arguments):
 
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2}
     BertModel(BertConfig(**sizes)).save_pretrained("bert")
-    AutoTokenizer.from_pretrained(PRESETS["demo"]["bert"]).save_pretrained("bert")
+    AutoTokenizer.from_pretrained(preset_config("context", "demo").bert).save_pretrained("bert")
     return main(arguments)
 
 
@@ -209,7 +209,7 @@ def test_two_jobs_on_one_run_train_it_once(home, tmp_path):
 def in_two_processes(arguments):
     from humancog.training.launching import launch
 
-    launch([__file__, *arguments], 2)
+    launch([__file__, str(os.getpid()), *arguments], 2)
 
 
 @slow
@@ -355,4 +355,4 @@ def test_a_review_loses_one_answer_at_most(home, tmp_path, seed):
 
 
 if __name__ == "__main__":
-    perform(main, sys.argv[2:], Moment(*json.loads(sys.argv[1])), victim=psutil.Process().parent().ppid())  # past torchrun
+    perform(main, sys.argv[3:], Moment(*json.loads(sys.argv[2])), victim=int(sys.argv[1]))

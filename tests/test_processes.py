@@ -18,8 +18,10 @@ import humancog
 from humancog.cli import main
 from humancog.core.errors import InputError
 from humancog.core.hardware import this_process, whole_team
+from humancog.data.demo import write_demo
 from humancog.evaluation.inference import predictions
 from humancog.systems.context import Context
+from humancog.systems.registry import configure
 from humancog.training.launching import launch
 from humancog.training.loop import trainer_for
 
@@ -33,22 +35,29 @@ def on_cpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
 
 
-def run_out_of_memory(system, *passes):
-    """After the forward passes with these numbers."""
+@pytest.fixture
+def tiny_project(project, monkeypatch):
+    write_demo(project.folder / "data/demo", scenes=12)
+    monkeypatch.chdir(project.folder)
+    return project
+
+
+def run_out_of_memory(system, number):
+    """After the forward pass of that number, counted from 1."""
     numbers = count(1)
 
     def hook(*_):
-        if next(numbers) in passes:
+        if next(numbers) == number:
             raise torch.OutOfMemoryError
 
     system.register_forward_hook(hook)
 
 
 def save_gradients(out, compiled=None):
-    extraction = humancog.extract(**EXACT)
+    extraction = humancog.extract(precision="fp32")
     examples = extraction.examples
     torch.manual_seed(0)
-    system = Context.start(extraction.config, examples)
+    system = Context.start(configure(**EXACT), examples)
     trainer, found = trainer_for(system, examples), {}
     steps = trainer.steps
     if compiled:
@@ -72,24 +81,26 @@ def save_gradients(out, compiled=None):
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["compiled"], marks=pytest.mark.slow)])
-def test_two_processes_give_the_gradients_of_one_though_one_runs_out_of_memory(small_project, monkeypatch, capfd, options):
-    monkeypatch.chdir(small_project.folder)
+def test_two_processes_give_the_gradients_of_one_though_one_runs_out_of_memory(tiny_project, capfd, options):
     launch([__file__, "save_gradients", "two", *options], 2)  # these also share the extraction
     assert "The memory ran out. Going on in passes of" in capfd.readouterr().err
     assert len(list(Path("store").glob("*/*"))) >= 2
-    small_project.python(__file__, "save_gradients", "one")
+    tiny_project.python(__file__, "save_gradients", "one")
     torch.testing.assert_close(load_file("two"), load_file("one"), atol=2e-5, rtol=1e-4)
 
 
 def train_without_memory():
     """The second process has no room for a single statement, while the first waits for its gradient."""
-    with patch.object(Context, "forward", side_effect=torch.OutOfMemoryError) if os.environ["RANK"] == "1" else nullcontext():
+    with (
+        patch.object(Context, "forward", side_effect=torch.OutOfMemoryError)
+        if os.environ["RANK"] == "1"
+        else nullcontext()
+    ):
         sys.exit(main(["train", "--steps=4", "--batch-tokens=100"]))
 
 
 @pytest.mark.slow
-def test_a_process_without_memory_ends_the_job_with_a_remedy(small_project, monkeypatch, capfd):
-    monkeypatch.chdir(small_project.folder)
+def test_a_process_without_memory_ends_the_job_with_a_remedy(tiny_project, capfd):
     with pytest.raises(InputError, match="One of the 2 processes failed"):
         launch([__file__, "train_without_memory"], 2)
     assert "humancog: The memory ran out while training. Close other programs" in capfd.readouterr().err
@@ -126,16 +137,16 @@ LAUNCHERS = {
 
 
 @pytest.mark.parametrize("launcher", ["parameter", pytest.param("torchrun", marks=pytest.mark.slow)])
-def test_two_processes_give_the_run_of_one(small_project, launcher):
+def test_two_processes_give_the_run_of_one(tiny_project, launcher):
     flags = [f"--{name}={value}" for name, value in EXACT.items()] + ["--steps=4", "--batch-tokens=150"]
-    small_project.python(*LAUNCHERS[launcher], *flags, "--out=two")
-    small_project.humancog("train", *flags, "--out=one")
-    one, two = (humancog.read_run(small_project.folder / name) for name in ("one", "two"))
+    tiny_project.python(*LAUNCHERS[launcher], *flags, "--out=two")
+    tiny_project.humancog("train", *flags, "--out=one")
+    one, two = (humancog.read_run(tiny_project.folder / name) for name in ("one", "two"))
 
     assert two.manifest.hardware.startswith("2 × CPU")
     for split, score in one.metrics.items():
-        assert replace(two.metrics[split], trust=None) == replace(score, trust=None)
-        assert two.metrics[split].trust.error == pytest.approx(score.trust.error, abs=1e-3)
+        assert replace(two.metrics[split], reliability=None) == replace(score, reliability=None)
+        assert two.metrics[split].reliability.error == pytest.approx(score.reliability.error, abs=1e-3)
     for a, b in zip(one.history, two.history, strict=True):
         assert b | {"seconds": 0} == pytest.approx(a | {"seconds": 0}, abs=1e-3)
     report = json.loads((Path(one.manifest.data_folder) / "report.json").read_text())

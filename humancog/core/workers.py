@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 
 from .hardware import Team
 
-# %% ../../nbs/lib/core/workers.ipynb #d97396da
+# %% ../../nbs/lib/core/workers.ipynb #ebfbc674
 _AHEAD = 2  # batches for each worker
 
 
@@ -28,7 +28,10 @@ def count_workers(batch: object, team: Team) -> int:
     "Count the workers that this process has the cores and the shared memory for, if batches are like `batch`."
     if team.device.type != "cuda" or sys.platform != "linux":
         return 0  # on a CPU, the model needs the cores
-    size = 1.25 * len(pickle.dumps(batch))  # later ones may be larger
+    try:
+        size = 1.25 * len(pickle.dumps(batch))  # later ones may be larger
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return 0  # such a batch cannot be handed over
     room = int(shutil.disk_usage("/dev/shm").free / team.size / size) - 2  # two are in this process's hands
     return max(min(len(os.sched_getaffinity(0)) // team.size, room // _AHEAD, 6), 0)
 
