@@ -107,12 +107,12 @@ def unfair_notes(on: Scored, results: Sequence[Result]) -> list[str]:
         labels[on.unfair(result)].append(result.row.label)
     return [f"† {'; '.join(names)}: {reason}." for reason, names in labels.items() if reason]
 
-# %% ../../nbs/lib/reports/results.ipynb #7f64c6e2
+# %% ../../nbs/lib/reports/results.ipynb #c8b9ed91
 def _notes(on: Scored, results: Sequence[Result], decoding: Decoding) -> list[str]:
     links, photos = sum(len(s.links) for s in on.samples), len({s.img_fn for s in on.samples})
     notes = [
         f"Accuracy in % over {links:,} links on {photos:,} photos, ± the standard deviation over seeds. Intervals and "
-        f"paired tests resample photos, under the {'best-box' if decoding == 'best' else 'joint'} decoding."
+        f"paired tests go photo by photo, under the {'best-box' if decoding == 'best' else 'joint'} decoding."
     ]
     for result in results:
         start = f"{result.row.label}:" if result.runs else f"{result.row.label}: not run:"
