@@ -77,13 +77,13 @@ def _completed(question: Question, answer: ParsedAnswer) -> Words | None:
         return [*answer.words, *_settle(question, True).predicate]
     return None
 
-# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #c762d291
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #9e036b7b
 def _is_verdict(question: Question, answer: ParsedAnswer) -> bool:
     if answer.verb is None or not (repeats(question, answer) and says(answer.words, question.words)):
         return False
     return answer.verdict in (None, "not" not in answer.words)
 
-
+# %% ../../../nbs/lib/data/rules/closed_questions.ipynb #c71e3719
 def _statement(question: Question, answer: ParsedAnswer) -> Words | None:
     verdict, grounds = answer.verdict, answer.words
     if _is_elliptical(question, answer):

@@ -32,7 +32,7 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #129f6c06
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #53982c6f
 _LIGHT = word_set("do happen feel think go have say")
 _BREAKS = SUBORDINATORS | WH_WORDS | word_set(", ; that so but")
 
@@ -52,7 +52,7 @@ def _unsaid(words: Words, complement: Words) -> Words:
         complement = complement[end:]
     return complement
 
-
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #c3b3ff72
 def _with_attitude(words: Words, thing: Words) -> Words:
     "Add what a feeling or an opinion is about."
     is_bare = _is_simple(words) and PREPOSITIONS.isdisjoint(words) and not any(map(opens_phrase, words[1:]))

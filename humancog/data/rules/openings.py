@@ -87,7 +87,7 @@ def _end(words: Words) -> int:
     ends = (i for i, w in enumerate(words) if w in ("?", ".") or (w in CONJUNCTIONS and _asks_again(words[i + 1 :])))
     return next(ends, len(words))
 
-# %% ../../../nbs/lib/data/rules/openings.ipynb #f8c1ff92
+# %% ../../../nbs/lib/data/rules/openings.ipynb #85a3a154
 _IN_WH_PHRASE = word_set("of one two many much other often likely soon")
 
 
@@ -100,7 +100,7 @@ def _wh_end(words: Words) -> int:
         return end
     return next((i for i in range(end, len(words)) if words[i] in AUXILIARIES or is_verb(words[i], "VBZ", "VBD")), end)
 
-
+# %% ../../../nbs/lib/data/rules/openings.ipynb #94fec6a0
 def _trim(words: Words) -> Words:
     while words and words[-1] in _MARKS:
         words = words[:-1]

@@ -179,7 +179,7 @@ def subject_end(words: Words, aux: str) -> int:
         end = longer
     return shortest
 
-# %% ../../../nbs/lib/data/rules/phrases.ipynb #b6776204
+# %% ../../../nbs/lib/data/rules/phrases.ipynb #cfeefb75
 _EITHER_NUMBER = word_set("couple family group team crowd audience staff crew band class sheep fish rest pair lot")
 _SINGULARS = {"are": "is", "were": "was", "do": "does", "have": "has"}
 _PLURALS = {singular: plural for plural, singular in _SINGULARS.items()}
@@ -206,7 +206,7 @@ def is_plural(subject: Words) -> bool | None:
     )
     return can_be(head, "NNS") if is_sure else None
 
-
+# %% ../../../nbs/lib/data/rules/phrases.ipynb #9b62f528
 def agree(aux: str, subject: Words) -> str:
     "The form of an auxiliary that goes with `subject`."
     if (aux not in _SINGULARS and aux not in _PLURALS) or (plural := is_plural(subject)) is None:

@@ -134,7 +134,7 @@ def split(text: Sequence[Token] | str) -> Words:
     words = [_plain(word, previous in (".", "?", "!")) for previous, word in zip([".", *words], words)]
     return _expand(words) if "'" in text else words
 
-# %% ../../../nbs/lib/data/rules/tokens.ipynb #d92f7a22
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #36a2ed70
 _SHORT_FORMS = {verb: clitic for clitic, verb in _CLITICS.items()} | {"has": "'s", "had": "'d"}
 _NEGATIVES = {verb: f"{verb}n't" for verb in AUXILIARIES - {"am", "may"}}
 _NEGATIVES |= {"will": "won't", "can": "can't", "shall": "shan't"}
@@ -165,7 +165,7 @@ def join(words: Words) -> list[Token]:
         out[0] = out[0][0].upper() + out[0][1:]
     return [*out, "."]
 
-
+# %% ../../../nbs/lib/data/rules/tokens.ipynb #630eece7
 def readable(tokens: Sequence[Token]) -> str:
     "Tokens as a line of text."
     text = re.sub(r'" (.*?) "', r'"\1"', " ".join(map(str, tokens)))

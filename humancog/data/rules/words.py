@@ -12,7 +12,7 @@ __all__ = ['Words', 'BE', 'DO', 'HAVE', 'MODALS', 'AUXILIARIES', 'ARTICLES', 'PO
 # %% ../../../nbs/lib/data/rules/words.ipynb #d1c2d8ac
 from functools import cache
 
-# %% ../../../nbs/lib/data/rules/words.ipynb #bb97cc0c
+# %% ../../../nbs/lib/data/rules/words.ipynb #ac5ccf6c
 Words = list[str]
 
 
@@ -20,7 +20,7 @@ def word_set(text: str) -> frozenset[str]:
     "The words of `text`, as a set. An underscore joins the parts of a fixed phrase."
     return frozenset(word.replace("_", " ") for word in text.split())
 
-
+# %% ../../../nbs/lib/data/rules/words.ipynb #1446a125
 BE = word_set("am is are was were")
 DO = word_set("do does did")
 HAVE = word_set("have has had")
@@ -35,6 +35,7 @@ QUANTIFIERS = PLURAL_QUANTIFIERS | word_set("one some any no each every all anot
 DETERMINERS = ARTICLES | POSSESSIVES | DEMONSTRATIVES | QUANTIFIERS
 GENITIVES = word_set("'s '")
 
+# %% ../../../nbs/lib/data/rules/words.ipynb #bff4c434
 SUBJECTS = word_set("i you he she it we they")
 INDEFINITES = word_set("""someone somebody something anyone anybody anything everyone everybody everything
     no_one nobody nothing""")
