@@ -2276,6 +2276,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'humancog/training/identity.py'),
                                             'humancog.training.identity.differences': ( 'lib/training/identity.html#differences',
                                                                                         'humancog/training/identity.py'),
+                                            'humancog.training.identity.edition_of': ( 'lib/training/identity.html#edition_of',
+                                                                                       'humancog/training/identity.py'),
                                             'humancog.training.identity.identity': ( 'lib/training/identity.html#identity',
                                                                                      'humancog/training/identity.py'),
                                             'humancog.training.identity.inputs_of': ( 'lib/training/identity.html#inputs_of',

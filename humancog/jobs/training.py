@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train']
 
-# %% ../../nbs/lib/jobs/training.ipynb #a4a04a82
+# %% ../../nbs/lib/jobs/training.ipynb #0c374237
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -17,6 +17,7 @@ from ..core.config import Config, FeatureConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
 from ..core.hardware import this_process
+from ..core.memory import NO_ROOM, enough_memory
 from ..core.settings import given, refuse_unread
 from ..data.build import dataset_of
 from ..data.dataset import Dataset
@@ -80,7 +81,7 @@ def extract(**settings: Any) -> Extraction:
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #9e500898
+# %% ../../nbs/lib/jobs/training.ipynb #b1efc032
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -92,9 +93,10 @@ def _step_size(system: System, examples: Sequence[Example]) -> str:
 
 def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Example]], checkpoint: Checkpoint) -> None:
     kind, process, width = system_named(cfg.model), this_process(), feature_width(examples["train"][0])
-    refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
-    torch.manual_seed(cfg.seed if kind.learns else 0)
-    system = kind.start(cfg, examples["train"]).to(process.device)
+    with enough_memory("loading the model", NO_ROOM):
+        refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
+        torch.manual_seed(cfg.seed if kind.learns else 0)
+        system = kind.start(cfg, examples["train"]).to(process.device)
     schedule = _step_size(system, examples["train"])
     announce("train", cfg, schedule, "an unfinished run goes on" if checkpoint.file.exists() else "a new run")
     history = fit(system, examples["train"], examples["val"], checkpoint) if trains(cfg) else iter(())

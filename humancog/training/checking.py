@@ -6,7 +6,7 @@ by code that would train it in the same way."""
 # %% auto #0
 __all__ = ['trains', 'changes_in_training', 'record_scoring', 'changes_in_scoring']
 
-# %% ../../nbs/lib/training/checking.ipynb #bdc450cd
+# %% ../../nbs/lib/training/checking.ipynb #301f979a
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ..evaluation.inference import predictions, prepare
 from ..systems.registry import system_named
 from ..systems.system import System
 from .behaviour import Behaviour, feature_width, hardware_key, learning, scoring
+from .identity import edition_of
 from .runs import Run
 
 # %% ../../nbs/lib/training/checking.ipynb #91d25521
@@ -59,7 +60,7 @@ def record_scoring(folder: Path, system: System, width: int) -> None:
     "Keep the probe of a system that has just been trained."
     _keep(folder / "probes/scoring.json", scoring(system, width))
 
-# %% ../../nbs/lib/training/checking.ipynb #2af61448
+# %% ../../nbs/lib/training/checking.ipynb #402c8ebf
 def _changes_without_probe(run: Run, system: System) -> list[str]:
     try:
         data = run.dataset()
@@ -75,6 +76,8 @@ def _changes_without_probe(run: Run, system: System) -> list[str]:
 
 def changes_in_scoring(run: Run, system: System) -> list[str]:
     "Name what `system`, loaded from `run`, does differently from the day on which it was saved."
+    if edition_of(system.cfg) != run.manifest.inputs.edition:
+        return ["features"]
     if not (path := run.folder / "probes/scoring.json").exists():
         return _changes_without_probe(run, system)
     then = read_json(path, Behaviour)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['hardware', 'announce', 'run_config', 'chosen_system', 'apply']
 
-# %% ../../nbs/lib/training/loading.ipynb #5209a62c
+# %% ../../nbs/lib/training/loading.ipynb #3796316e
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +15,7 @@ from ..core.config import Config
 from ..core.declaring import declared
 from ..core.errors import InputError
 from ..core.hardware import choose_precision, device_name, this_process
+from ..core.memory import NO_ROOM, enough_memory
 from ..core.settings import check_names, chosen, given
 from ..data.sample import Sample
 from ..evaluation.inference import predictions, prepare
@@ -88,7 +89,7 @@ def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
         raise InputError(f"A run has its own {name}, and it cannot be changed. Leave `{name}` out.")
     return own.replace(**models | {name: here.get(name, default) for name, default in callers.items()})
 
-# %% ../../nbs/lib/training/loading.ipynb #d7a833a5
+# %% ../../nbs/lib/training/loading.ipynb #84bbea56
 _TRAINING_ONLY = "processes", "compile", "vcr", "paper_rules"
 
 
@@ -100,7 +101,8 @@ def chosen_system(run: Run | None, job: str = "predict", **settings: Any) -> Sys
         kind = system_named((cfg := _untrained_config(settings)).model)
         announce(job, cfg, "untrained")
         kind.check(cfg, [])
-        return kind.start(cfg, ()).to(this_process().device).eval()
+        with enough_memory("loading the model", NO_ROOM):
+            return kind.start(cfg, ()).to(this_process().device).eval()
     announce(job, cfg := run_config(run, settings), f"the run {run.folder.name}")
     if changed := changes_in_scoring(run, system := run.load(cfg)):
         raise InputError(

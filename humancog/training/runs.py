@@ -6,7 +6,7 @@
 __all__ = ['FORMAT', 'Seen', 'Manifest', 'stored_config', 'photos_seen', 'marked', 'UnfitWeights', 'Run', 'read_run',
            'write_history', 'write_run']
 
-# %% ../../nbs/lib/training/runs.ipynb #932ecd8e
+# %% ../../nbs/lib/training/runs.ipynb #f51b3b51
 import importlib.metadata
 import json
 import os
@@ -30,7 +30,7 @@ from ..core.declaring import declared, read_value
 from ..core.errors import InputError
 from ..core.files import json_lines, read_json, read_lines, staged, user_path, write_bytes, write_json, writing
 from ..core.hardware import this_process
-from ..core.memory import enough_memory, is_out_of_memory
+from ..core.memory import NO_ROOM, enough_memory, is_out_of_memory
 from ..data.build import dataset_of
 from ..data.dataset import Dataset, read_dataset
 from ..evaluation.decoding import jointly
@@ -94,7 +94,7 @@ def marked(made: Sequence[Prediction], examples: Sequence[Example], seen: Seen) 
         msgspec.structs.replace(each, seen=seen.get(example.scene.content)) for each, example in zip(made, examples)
     ]
 
-# %% ../../nbs/lib/training/runs.ipynb #e82f6068
+# %% ../../nbs/lib/training/runs.ipynb #41461339
 class UnfitWeights(InputError):
     "A run's weights are damaged, or do not fit its system as that is now."
 
@@ -169,7 +169,7 @@ class Run:
 
     def load(self, cfg: Config) -> System:
         "The trained system, under a `cfg` that differs from the run's in paths, hardware and decoding only."
-        with enough_memory(f"loading {self.folder.name}", "Free some, or use a machine with more."):
+        with enough_memory(f"loading {self.folder.name}", NO_ROOM):
             system = system_named(cfg.model).restore(cfg, self.folder / "assets")
             try:
                 system.load_learned(load_file(self.folder / "weights.safetensors"))
