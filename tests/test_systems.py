@@ -6,14 +6,13 @@ import pytest
 import torch
 
 import humancog
-from humancog.core.config import Config
 from humancog.data.build import small_demo
 from humancog.data.demo import PROPS, write_demo
 from humancog.evaluation.inference import prepare
 from humancog.evaluation.metrics import accuracy
 from humancog.features.precomputed import write_stand_ins
 from humancog.systems.layers.bert import FromBert, bert_config
-from humancog.systems.registry import systems
+from humancog.systems.registry import preset_config, systems
 from humancog.training.loop import take_step, trainer_for
 
 pytestmark = pytest.mark.slow
@@ -60,10 +59,9 @@ def test_without_context_objects_the_props_are_a_guess(demo, monkeypatch):
 @pytest.mark.parametrize("model", FROM_BERT)
 def test_a_step_at_full_size(tmp_path, model, preset, width):
     """With random weights, on stand-ins for UNITER's features. The large BERTs are base's, made as large."""
-    data, settings = small_demo(tmp_path, scenes=4), preset_of(model, preset)
-    name = Config(**settings).bert
-    tiny = {"bert": name.replace("large", "base"), "batch_tokens": 20, "store": str(tmp_path / "store")}
-    cfg = Config(**settings | tiny, features=str(tmp_path / "img_db"))
+    data, name = small_demo(tmp_path, scenes=4), preset_config(model, preset).bert
+    places = {"store": str(tmp_path / "store"), "features": str(tmp_path / "img_db")}
+    cfg = preset_config(model, preset, bert=name.replace("large", "base"), batch_tokens=20, **places)
     write_stand_ins(data.samples, data.images, Path(cfg.features))
     config = bert_config(cfg)
     if "large" in name:

@@ -100,7 +100,7 @@ def collate_contrast(examples: Sequence[Example], first_regions: Sequence[int], 
         weights=pad_sequence(weights, batch_first=True).float(),
     )
 
-# %% ../../nbs/paper/5_losses.ipynb #1cea636d
+# %% ../../nbs/paper/5_losses.ipynb #0d2965df
 def contrastive_loss(
     g_links: Tensor,  # (K, H) g_l of each link
     g_tokens: Tensor,  # (tokens, H) g_l of all that `contrast.places` points into
@@ -110,7 +110,7 @@ def contrastive_loss(
 ) -> Tensor:
     "Compute each statement's context contrastive loss, and add them up over the batch."
     similarities = dot_products(g_links, g_tokens, contrast.places) / tau  # (K, most regions)
-    log_shares = similarities.log_softmax(1).masked_fill(contrast.places < 0, 0)
+    log_shares = similarities.log_softmax(1).masked_fill(contrast.places < 0, 0)  # the filling counts for nothing
     link_losses = -(contrast.weights * log_shares).sum(1)  # (K,)
     return (link_losses * link_weights).sum()
 
@@ -141,14 +141,15 @@ class ContextBatch(Batch):
     links: Links  # for the head and the classification loss
     contrast: Contrast  # for the contrastive loss
 
-# %% ../../nbs/paper/5_losses.ipynb #6f3aae74
+# %% ../../nbs/paper/5_losses.ipynb #438ea607
 @register("context")
 class Context(FromBert):
     "The paper's context-object-aware model."
 
     Config = ContextConfig
     release = UNITER  # the released weights that it can start from
-    new_parts = ("head.", "uniter.img_embeddings.")  # what a BERT does not have
+    new_parts = ("head.", "uniter.img_embeddings.")  # not in a BERT, so they may get a higher learning rate
+    # its lines in the tables of results, with the paper's figure
     rows = (Row("main", "Context", {"large": "69.8 ± 0.23"}, checkpoint="uniter", charted=True), *ABLATIONS)
 
     def __init__(self, cfg: Any, bert: Any, feature_size: int) -> None:

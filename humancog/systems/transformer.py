@@ -117,13 +117,13 @@ class TextEmbeddings(nn.Module):
         text_type = self.token_type_embeddings.weight[0]
         return self.LayerNorm(self.word_embeddings(ids) + self.position_embeddings(positions) + text_type)
 
-# %% ../../nbs/paper/4_transformer.ipynb #a621be20
+# %% ../../nbs/paper/4_transformer.ipynb #4ac1683c
 class RegionEmbeddings(nn.Module):
     "Turns regions into vectors."
 
     def __init__(self, feature_size: int, hidden_size: int) -> None:
         super().__init__()
-        self.img_linear, self.pos_linear = nn.Linear(feature_size, hidden_size), nn.Linear(7, hidden_size)  # W_v, W_p
+        self.img_linear, self.pos_linear = nn.Linear(feature_size, hidden_size), nn.Linear(7, hidden_size)
         self.img_layer_norm = nn.LayerNorm(hidden_size, eps=1e-12)
         self.pos_layer_norm = nn.LayerNorm(hidden_size, eps=1e-12)
         self.LayerNorm = nn.LayerNorm(hidden_size, eps=1e-12)
