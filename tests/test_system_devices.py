@@ -1,4 +1,4 @@
-"""Each system's forward pass on a GPU, with torch's fake tensors. They have a device, a type and a shape, but no values.
+"""Each system's forward pass on a GPU, with torch's fake tensors, which have a device, a type and a shape only.
 
 So a tensor left on the CPU, a mix of types, or a step that would make the CPU wait for a value, fails here.
 """
@@ -8,6 +8,7 @@ from unittest.mock import patch
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.modules.module import register_module_forward_hook
 from transformers import AutoTokenizer, BertConfig, BertModel
 
 from humancog.core.declaring import declared
@@ -19,6 +20,8 @@ from humancog.systems.registry import preset_config, systems
 
 CUDA = torch.device("cuda", 0)
 CANNOT = {
+    "ban-lstm": "torch's packed sequences need values",
+    "vlm": "it needs values, to find its pictures' tokens",
     "served": "it has no forward pass",
 }
 
@@ -35,7 +38,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=sorted(systems().keys() - CANNOT.keys()))
 def on_fake_gpu(request, folder):
-    """A tiny system and a batch, both on the fake GPU; the mode to run them in; and the types of its linear layers' outputs."""
+    """A tiny system and a batch, both on the fake GPU, and the mode to run them in."""
     kind, street = systems()[request.param], running_example(folder / request.param)
     tiny = {"store": str(folder), "bert": str(folder / "bert"), "width": 16, "dropout": 0.1, "feature_dropout": 0.1}
     cfg = preset_config(request.param, "demo", **{name: tiny[name] for name in tiny.keys() & declared(kind.Config)})
@@ -61,7 +64,9 @@ def test_the_forward_pass(on_fake_gpu, precision, training):
             types.add(output.dtype)
 
     cuda = patch.multiple(torch.cuda, is_available=lambda: True, is_bf16_supported=lambda *_, **__: True)
-    with mode, cuda, autocast(precision, CUDA), torch.nn.modules.module.register_module_forward_hook(note):
+    # VILLA asks for a gradient within its forward pass, and a backward pass needs a real driver.
+    gradients = patch("torch.autograd.grad", lambda loss, inputs, **_: tuple(map(torch.ones_like, inputs)))
+    with mode, cuda, gradients, autocast(precision, CUDA), register_module_forward_hook(note):
         output = system.train(training)(batch)
 
     assert (output.scores.device, output.scores.dtype, output.scores.shape) == (CUDA, torch.float32, (4, 3))

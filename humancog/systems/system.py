@@ -61,7 +61,7 @@ class Reply:
     reason: str = ""
     problem: str = ""  # why there is no answer
 
-# %% ../../nbs/lib/systems/system.ipynb #13bb7113
+# %% ../../nbs/lib/systems/system.ipynb #bf823652
 class System(nn.Module):
     "Scores each candidate for each link."
 
@@ -88,12 +88,12 @@ class System(nn.Module):
 
     @classmethod
     def start(cls, cfg: Any, examples: Sequence[Example]) -> Self:
-        "The system as it is before training on `examples`."
+        "Make the system as it is before training on `examples`."
         return cls(cfg)
 
     @classmethod
     def origin(cls, cfg: Any) -> str:
-        "What it starts from, for a table."
+        "Say what the system starts from, for a table."
         names = [name for setting, name in cfg.read("model").items() if setting not in ("detector", "encoder")]
         return ", ".join(name.partition("@")[0].rpartition("/")[2] for name in names)
 
@@ -106,15 +106,15 @@ class System(nn.Module):
 
     @classmethod
     def restore(cls, cfg: Any, folder: Path) -> Self:
-        "A system of the saved shape, for a run's weights to be loaded into."
+        "Make a system of the saved shape, for a run's weights to be loaded into."
         return cls.start(cfg, ())
 
     @classmethod
     def check(cls, cfg: Any, examples: Sequence[Example], saved: Path | None = None) -> None:
-        "Refuse, before features are extracted, what the system (the one `saved` there, if so) cannot take."
+        "Refuse what the system cannot take, before features are extracted. `saved` is a run's folder of assets."
 
     def accept(self, example: Example) -> None:
-        "`check` for one more example, with what is already loaded."
+        "Refuse one more example that this system cannot take, with what is already loaded."
 
     def precompute(self, examples: Sequence[Example]) -> None:
         "Do once, and keep in the store, whatever `collate` would do again and again for `examples`."
@@ -124,34 +124,34 @@ class System(nn.Module):
         return None
 
     def length(self, example: Example) -> int:
-        "What an example costs, in tokens."
+        "Count what an example costs, in tokens."
         raise NotImplementedError
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int] | None = None) -> Batch:
-        "The batch that `forward` takes. In training, each example has a seed for whatever is drawn afresh."
+        "Make the batch that `forward` takes. In training, each example has a seed for whatever is drawn afresh."
         raise NotImplementedError
 
     def is_new(self, parameter: str) -> bool:
-        "Whether the named parameter started from random values."
+        "Tell whether the named parameter started from random values."
         return True
 
     def optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        "UNITER's AdamW, which the paper follows."
+        "Make the optimiser. By default it is UNITER's AdamW, which the paper follows."
         return torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-6, fused=True)
 
     def learned(self) -> dict[str, Tensor]:
-        "The weights that a run keeps: all but the frozen ones, which `restore` brings."
+        "Give the weights that a run keeps: all but the frozen ones, which `restore` brings."
         frozen = {name for name, weight in self.named_parameters(remove_duplicate=False) if not weight.requires_grad}
         return {name: tensor for name, tensor in self.state_dict().items() if name not in frozen}
 
     def load_learned(self, weights: dict[str, Tensor]) -> None:
-        "Take what `learned` gave."
+        "Load the weights that a run has kept, which must be exactly those of `learned`."
         if odd := sorted(weights.keys() ^ self.learned().keys()):
             raise RuntimeError(f"{odd[0]} is missing or unexpected")
         self.load_state_dict(weights, strict=False)
 
     def size(self) -> int:
-        "The number of parameters, without those of the models that make the stored features."
+        "Count the parameters, without those of the models that make the stored features."
         return sum(parameter.numel() for parameter in self.parameters())
 
     def compile_for_training(self) -> None:
