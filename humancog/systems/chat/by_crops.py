@@ -41,8 +41,8 @@ def crop_question(example: Example, person: int) -> str:
     clause = named([prompts_of(example.words, person)[0]]).removesuffix(".")
     return f'Does this picture show "{clause}"? Answer yes or no.'
 
-# %% ../../../nbs/lib/systems/chat/by_crops.ipynb #95462246
-WEIGHTS = {"yes": 1.0, "area": 0.45, "cut off": -0.3, "first off centre": -1.5}
+# %% ../../../nbs/lib/systems/chat/by_crops.ipynb #d54d8587
+WEIGHTS = {"yes": 0.5, "area": 0.45, "cut off": -0.3, "first off centre": -1.5}
 
 
 @dataclass(frozen=True)

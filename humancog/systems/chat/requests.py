@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Style', 'quoted', 'names_for', 'prompt', 'marked_photo', 'data_url', 'body', 'look_of_marks', 'Request']
 
-# %% ../../../nbs/lib/systems/chat/requests.ipynb #9c439145
+# %% ../../../nbs/lib/systems/chat/requests.ipynb #5e281293
 import base64
 import hashlib
 import io
@@ -22,7 +22,7 @@ from ...core.files import digest
 from ...data.photos import open_photo
 from ...features.regions import Example, Scene
 from .marks import MARKS, draw_marks, named, question, resized
-from ..layers.text import NAMES
+from ..transformer import NAMES
 
 # %% ../../../nbs/lib/systems/chat/requests.ipynb #395abd5e
 def quoted(statement: str) -> str:

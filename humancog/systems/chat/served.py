@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ServedConfig', 'Served']
 
-# %% ../../../nbs/lib/systems/chat/served.ipynb #e9144a9b
+# %% ../../../nbs/lib/systems/chat/served.ipynb #48ba2bb8
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,9 @@ from .completions import Choice, Completion, Kept, Message
 from .reading import read_reply
 from .requests import Request, Style, names_for
 from .server import Server, ask_all, host_of
-from ..layers.text import check_persons
 from ..registry import register
 from ..system import Reply, System
+from ..transformer import check_persons
 
 # %% ../../../nbs/lib/systems/chat/served.ipynb #b6d10331
 def _unread(name: str, reason: str) -> Any:

@@ -62,7 +62,7 @@ def adapted(cfg: Any, replies: list[int], device: torch.device) -> Any:
         enable({"use_reentrant": False})
     return model
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #f19d976a
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #247f24a6
 _LARGE = {"decoding": "joint", "lr": 1e-4, "new_lr_factor": 10.0}
 _SMALL = _LARGE | {"vlm": "HuggingFaceTB/SmolVLM-500M-Instruct", "vlm_size": 256, "new_lr_factor": 100.0}
 _DEMO = _SMALL | {"vlm": "HuggingFaceTB/SmolVLM-256M-Instruct", "asking": "marks", "depth": 3, "new_lr_factor": 20.0}
@@ -73,7 +73,7 @@ class VlmConfig(TrainingConfig):
 
     presets: ClassVar = {
         "demo": _DEMO | {"steps": 300, "batch_tokens": 420, "lr": 5e-4, "validations": 2},
-        "small": _SMALL | {"steps": 100, "batch_tokens": 1500, "lr": 2e-4, "validations": 1},
+        "small": _SMALL | {"steps": 100, "batch_tokens": 1200, "lr": 2e-4, "validations": 1},
         "base": _LARGE | {"vlm": "Qwen/Qwen3-VL-4B-Instruct"},
         "large": _LARGE,
     }
@@ -93,7 +93,7 @@ def asker_for(cfg: VlmConfig) -> Asker:
     by_crops = is_smol(format.config) if cfg.asking == "auto" else cfg.asking == "crops"
     return CropAsker(format) if by_crops else MarkAsker(format)
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #13e84c73
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #ba032e1c
 _REMEMBERED = 2**28  # bytes of picture tokens
 _WEIGHTS = {"base": 4.44e9, "large": 8.77e9}  # of Qwen3-VL-4B and -8B
 _WORKING_ROOM = 5  # GiB, estimated
@@ -149,7 +149,8 @@ class Vlm(System):
 
     @classmethod
     def check(cls, cfg: Any, examples: Sequence[Example], saved: Path | None = None) -> None:
-        super().check(cfg, examples, saved)
+        if "://" in cfg.vlm:
+            raise InputError("`vlm` names a model. To ask a server, give `--model served --endpoint URL --vlm NAME`.")
         asker = asker_for(cfg)
         if cfg.depth > (layers := asker.format.config.get_text_config().num_hidden_layers):
             raise InputError(f"{cfg.vlm} has {layers} layers. `depth` ({cfg.depth}) cannot exceed that.")
