@@ -2612,6 +2612,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'humancog.training.runs.read_run': ('lib/training/runs.html#read_run', 'humancog/training/runs.py'),
                                         'humancog.training.runs.stored_config': ( 'lib/training/runs.html#stored_config',
                                                                                   'humancog/training/runs.py'),
+                                        'humancog.training.runs.write_config': ( 'lib/training/runs.html#write_config',
+                                                                                 'humancog/training/runs.py'),
                                         'humancog.training.runs.write_history': ( 'lib/training/runs.html#write_history',
                                                                                   'humancog/training/runs.py'),
                                         'humancog.training.runs.write_run': ( 'lib/training/runs.html#write_run',

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/lib/cli.ipynb #dc30e2cb
+# %% ../nbs/lib/cli.ipynb #38c97bd7
 import argparse
 import os
 import sys
@@ -17,7 +17,7 @@ import msgspec
 import humancog
 from .core.config import LearnerConfig
 from .core.declaring import Setting, declared
-from .core.errors import InputError, suggest
+from .core.errors import InputError, Pending, suggest
 from .core.files import user_path
 from .core.settings import all_settings
 
@@ -140,7 +140,7 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 
-# %% ../nbs/lib/cli.ipynb #99512ce4
+# %% ../nbs/lib/cli.ipynb #bdbac8c6
 def _parse(argv: Sequence[str]) -> dict[str, Any]:
     "Parse a command line, with the flags of any system."
     parser = _parser(every_setting=argv[:1] == ["train"] and bool({"-h", "--help"} & set(argv)))
@@ -167,6 +167,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.get("out") == "":
             raise InputError("--out is empty. Give a path.")
         result = job(**arguments)
+    except Pending as waiting:
+        result = waiting
     except (InputError, OSError) as e:
         print(f"humancog: {e}", file=sys.stderr)
         return 2

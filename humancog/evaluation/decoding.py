@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['marginals', 'distribution', 'choose', 'decode', 'jointly', 'from_reply']
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #cc2fa942
+# %% ../../nbs/lib/evaluation/decoding.ipynb #ea7a7dcf
 import random
 from collections.abc import Sequence
 from functools import cache
 
+import msgspec
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import log_softmax
@@ -70,19 +71,20 @@ def decode(sample: Sample, scores: np.ndarray, decoding: Decoding) -> Prediction
     columns, probs = choose(scores, sample.mentions, decoding, seed)
     return Prediction(sample.annot_id, order[columns].tolist(), probs[:, order.argsort()].round(6).tolist())
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #ab1929cf
+# %% ../../nbs/lib/evaluation/decoding.ipynb #268b78b7
 def jointly(sample: Sample, prediction: Prediction) -> Prediction:
     "The joint decoding of a prediction that was made link by link."
     if not prediction.probs or None in prediction.boxes:
         return prediction
-    return decode(sample, np.log(np.array(prediction.probs)[:, left_to_right(sample)].clip(min=1e-7)), "joint")
+    joint = decode(sample, np.log(np.array(prediction.probs)[:, left_to_right(sample)].clip(min=1e-7)), "joint")
+    return msgspec.structs.replace(prediction, boxes=joint.boxes, probs=joint.probs)
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #317dcd28
-def from_reply(sample: Sample, reply: Reply) -> Prediction:
+# %% ../../nbs/lib/evaluation/decoding.ipynb #e2a01acf
+def from_reply(sample: Sample, reply: Reply, decoding: Decoding = "best") -> Prediction:
     "Turn a reply, which has persons and candidates from left to right, into a prediction."
     order, persons = left_to_right(sample), sample.mentions
     boxes = [None if choice is None else order[choice] for choice in reply.choices]
-    return Prediction(
+    own = Prediction(
         sample.annot_id,
         boxes=[boxes[person] for person in persons],
         probs=np.array(reply.probs)[persons][:, np.argsort(order)].round(6).tolist() if reply.probs else None,
@@ -90,3 +92,4 @@ def from_reply(sample: Sample, reply: Reply) -> Prediction:
         reason=reply.reason or None,
         problem=reply.problem or None,
     )
+    return jointly(sample, own) if decoding == "joint" else own

@@ -75,7 +75,7 @@ def logits(system: System, examples: Sequence[Example]) -> list[np.ndarray]:
     everyones = ChainMap(*team.gather(found))
     return [everyones[index] for index in range(len(examples))]
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #239fb5b0
+# %% ../../nbs/lib/evaluation/inference.ipynb #9708097b
 def link_accuracy(system: System, examples: Sequence[Example]) -> float:
     "Measure the share of links that get their true candidate."
     pairs = zip(logits(system, examples), examples)
@@ -94,7 +94,9 @@ def decoded(
 ) -> list[Prediction]:
     "Turn a system's `outputs` into predictions, at its temperature."
     return [
-        from_reply(sample, output) if isinstance(output, Reply) else decode(sample, output / system.temperature, how)
+        from_reply(sample, output, how)
+        if isinstance(output, Reply)
+        else decode(sample, output / system.temperature, how)
         for sample, output in zip(samples, made)
     ]
 

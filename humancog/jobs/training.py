@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train']
 
-# %% ../../nbs/lib/jobs/training.ipynb #0c374237
+# %% ../../nbs/lib/jobs/training.ipynb #5efce41a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -22,7 +22,7 @@ from ..core.settings import given, refuse_unread
 from ..data.build import dataset_of
 from ..data.dataset import Dataset
 from ..evaluation.calibration import fit_temperature
-from ..evaluation.inference import logits, prepare
+from ..evaluation.inference import outputs, prepare
 from ..features.regions import Example
 from ..features.scenes import plain_scenes
 from ..systems.registry import configure, system_named
@@ -81,7 +81,7 @@ def extract(**settings: Any) -> Extraction:
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #b1efc032
+# %% ../../nbs/lib/jobs/training.ipynb #ee88b63a
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -103,7 +103,7 @@ def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Exam
     write_history(plan.folder, history) if process.is_main_process else list(history)
 
     system.precompute(examples["val"] + examples["test"])
-    scores = {split: logits(system, examples[split]) for split in ("val", "test") if examples[split]}
+    scores: dict[str, Any] = {split: outputs(system, examples[split]) for split in ("val", "test") if examples[split]}
     if kind.learns:
         system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
     record_scoring(plan.folder, system, width)

@@ -61,7 +61,7 @@ class Reply:
     reason: str = ""
     problem: str = ""  # why there is no answer
 
-# %% ../../nbs/lib/systems/system.ipynb #bf823652
+# %% ../../nbs/lib/systems/system.ipynb #5a3dc73d
 class System(nn.Module):
     "Scores each candidate for each link."
 
@@ -72,7 +72,7 @@ class System(nn.Module):
     works_untrained: ClassVar[bool] = False  # so that `start` needs no examples, and `predict` no run
     draws: ClassVar[bool] = False  # its boxes are a random draw, so it is scored by its expected accuracy
     probed: ClassVar[bool] = True  # it may be run on made-up statements, to see whether its code has changed
-    rounding: ClassVar[float] = 0.002  # the share by which its scores may differ between machines, in full precision
+    rounding: float = 0.002  # the share by which its scores may differ between machines, in full precision
     footprint: ClassVar[int] = 1  # the forward passes that a training pass keeps in memory
     rows: ClassVar[Sequence[Row]] = ()  # its lines in the tables, which a subclass does not inherit
 

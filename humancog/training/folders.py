@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['refuse_changed_code', 'finished', 'Plan', 'locate', 'claimed']
 
-# %% ../../nbs/lib/training/folders.ipynb #232a2b93
+# %% ../../nbs/lib/training/folders.ipynb #925f494b
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ from ..systems.registry import system_named
 from .checking import changes_in_scoring, changes_in_training
 from .identity import Inputs, differences, identity, inputs_of, run_name
 from .resuming import Checkpoint
-from .runs import Run, UnfitWeights, read_run, stored_config
+from .runs import Run, UnfitWeights, read_run, stored_config, write_config
 
 # %% ../../nbs/lib/training/folders.ipynb #ee38229e
 _UNFINISHED, _LOCK, _CHECKPOINT = ".unfinished", ".lock", "checkpoint"
@@ -135,7 +135,7 @@ def locate(cfg: Config, data: Dataset, scenes: Sequence[Scene]) -> Plan:
     fresh = (runs / (f"{name}-{number}" if number > 1 else name) for number in count(1))
     return Plan(next(chain(unfinished, (folder for folder in fresh if not (folder / "run.json").exists()))), inputs)
 
-# %% ../../nbs/lib/training/folders.ipynb #fec48938
+# %% ../../nbs/lib/training/folders.ipynb #c6740c88
 @contextmanager
 def _locked(folder: Path, cfg: Config, inputs: Inputs) -> Iterator[None]:
     lock, told = FileLock(folder / _LOCK, timeout=1), False
@@ -166,6 +166,6 @@ def claimed(folder: Path, cfg: Config, inputs: Inputs) -> Iterator[Checkpoint | 
                 for name in _CHECKPOINT, "assets", "predictions", "probes":  # of an attempt that had saved no state
                     shutil.rmtree(folder / name, ignore_errors=True)
                 write_json(folder / _UNFINISHED, identity(cfg, inputs))
-                write_json(folder / "config.json", cfg)
+                write_config(folder, cfg)
         this_process().wait_for_everyone()
         yield None if (folder / "run.json").exists() else stack.enter_context(checkpoint)

@@ -60,7 +60,7 @@ def _untrained_config(settings: Mapping[str, Any]) -> Any:
     refuse_without_effect(cfg, {name: value for name, value in settings.items() if name != "detector"})  # finds people
     return cfg
 
-# %% ../../nbs/lib/training/loading.ipynb #61ea4412
+# %% ../../nbs/lib/training/loading.ipynb #c3462966
 def _has_moved(model: Any, pinned: str) -> bool:
     "Tell whether `model` is a folder with the very weights that a run has `pinned`."
     return Path(str(model)).is_dir() and revision(pin(str(model))) == revision(pinned)
@@ -76,7 +76,8 @@ def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
         for name, pinned in models.items()
         if declared(group).get(name) and declared(group)[name].role == "model"
     }
-    callers = {name: each.default for name, each in declared(group).items() if each.role in ("place", "hardware")}
+    roles = "place", "hardware", "private"
+    callers = {name: each.default for name, each in declared(group).items() if each.role in roles}
     if run.manifest.inputs.features:
         callers["features"] = own.features
     else:

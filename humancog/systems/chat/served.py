@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ServedConfig', 'Served']
 
-# %% ../../../nbs/lib/systems/chat/served.ipynb #48ba2bb8
+# %% ../../../nbs/lib/systems/chat/served.ipynb #4871ae6d
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from ...core.config import Config, Decoding, Precision
+from ...core.config import Config, Precision
 from ...core.declaring import Count, Positive, Unless, declared, setting
 from ...core.errors import InputError, Pending
 from ...features.regions import Example, Scene
@@ -27,15 +27,12 @@ from ..registry import register
 from ..system import Reply, System
 from ..transformer import check_persons
 
-# %% ../../../nbs/lib/systems/chat/served.ipynb #b6d10331
-def _unread(name: str, reason: str) -> Any:
-    common = declared(Config)[name]
+# %% ../../../nbs/lib/systems/chat/served.ipynb #bc2089e1
+def _unread(name: str) -> Any:
+    common, reason = declared(Config)[name], "the server does the work, as fast as `concurrency` lets it"
     return setting(common.default, common.help, Unless(reason, lambda cfg: True), role=common.role)
 
-
-_SERVER_WORKS = "the server does the work, as fast as `concurrency` lets it"
-
-# %% ../../../nbs/lib/systems/chat/served.ipynb #3f76dda7
+# %% ../../../nbs/lib/systems/chat/served.ipynb #1e876e02
 class ServedConfig(Config):
     "The settings of `served`."
 
@@ -53,10 +50,9 @@ class ServedConfig(Config):
     )
     read_batch: str | None = setting(None, "Read replies from this file, or this folder of files", role="place")
 
-    decoding: Decoding = _unread("decoding", "the model chooses for itself")
-    processes: Positive = _unread("processes", _SERVER_WORKS)
-    pass_tokens: Count = _unread("pass_tokens", _SERVER_WORKS)
-    precision: Precision = _unread("precision", _SERVER_WORKS)
+    processes: Positive = _unread("processes")
+    pass_tokens: Count = _unread("pass_tokens")
+    precision: Precision = _unread("precision")
 
 # %% ../../../nbs/lib/systems/chat/served.ipynb #09327175
 @register("served")

@@ -68,7 +68,7 @@ def _colour_question(like: Request, style: Style, colour: str | None) -> dict[st
     picture = data_url(Image.new("RGB", (448, 448), colour)) if colour else None
     return body(like.model, "What colour is this picture? Answer in one word.", picture, style, like.reply_tokens)
 
-# %% ../../../nbs/lib/systems/chat/server.ipynb #24d58784
+# %% ../../../nbs/lib/systems/chat/server.ipynb #208741a3
 def _first_style(server: Server, like: Request) -> tuple[Style, Completion]:
     "Find the first style that the server takes, and what it says of a green picture."
     styles, refusals = get_args(Style), list[Failed]()
@@ -79,7 +79,8 @@ def _first_style(server: Server, like: Request) -> tuple[Style, Completion]:
             if e.status not in (400, 403, 422) and "logprob" not in str(e):
                 raise
             refusals.append(e)
-    raise Failed(refusals[-1].status, "; and to a plainer request, ".join(dict.fromkeys(e.words for e in refusals)))
+    said = dict.fromkeys(refusal.words for refusal in refusals)
+    raise Failed(refusals[-1].status, "; and to a plainer request, ".join(said))
 
 # %% ../../../nbs/lib/systems/chat/server.ipynb #e6ceadaa
 _FEWEST_PICTURE_TOKENS = 16  # more than a placeholder for a dropped picture takes

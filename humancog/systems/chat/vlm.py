@@ -93,7 +93,7 @@ def asker_for(cfg: VlmConfig) -> Asker:
     by_crops = is_smol(format.config) if cfg.asking == "auto" else cfg.asking == "crops"
     return CropAsker(format) if by_crops else MarkAsker(format)
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #ba032e1c
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #df7fe055
 _REMEMBERED = 2**28  # bytes of picture tokens
 _WEIGHTS = {"base": 4.44e9, "large": 8.77e9}  # of Qwen3-VL-4B and -8B
 _WORKING_ROOM = 5  # GiB, estimated
@@ -112,6 +112,8 @@ class Vlm(System):
         self.asker = asker_for(cfg)
         self.model = adapted(cfg, self.asker.replies, this_process().device)
         self.adapter = self.asker.adapter(self.model.get_output_embeddings().in_features, cfg.lora_rank)
+        if self.model.get_input_embeddings().weight.dtype != torch.float32:
+            self.rounding = 0.25  # 16 bits, through dozens of layers
         self.seen: dict[int, Tensor] = {}
 
     def forward(self, batch: ChatBatch) -> Output:
