@@ -113,7 +113,7 @@ def _plain_load(cases: Cases) -> None:
         dataset.evaluate_detections(f"{run}_predicted", "truth", f"eval_{run}", iou=SAME_BOX, progress=False)
     dataset.delete()
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #dba90e6d
+# %% ../../nbs/lib/benchmark/apps.ipynb #a19e8c83
 def explore_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The time until the App is there."
     count = 20 if quick else 4900
@@ -131,7 +131,7 @@ def explore_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     data = replace(data, splits={"train": samples[:2], "val": samples[2:4], "test": samples[4:]}).save(folder / "set")
     runs = [humancog.train(data=data.folder, model=model) for model in ("big-to-small", "random")]
     fill_store(data, FeatureConfig(**stored), width=8)
-    stored["max_objects"] = 100
+    stored["preset"] = "base"  # which keeps 100 context objects
     with patch.dict(os.environ, FIFTYONE_DATABASE_DIR=str(folder / "database")):
         started = time.time()
         ours = (

@@ -71,7 +71,7 @@ def command_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     }.items():
         yield Measurement(name, "", "", f"{median(seconds(work) for _ in range(rounds)):.2f} s", "under 1 s")
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #700cd0ea
+# %% ../../nbs/lib/benchmark/commands.ipynb #70ed81e0
 _NOTEBOOKS = Path(humancog.__file__).parents[1] / "nbs"  # in a checkout
 
 
@@ -91,7 +91,7 @@ def _jobs(folder: Path, scale: int, unit: int) -> Iterator[tuple[str, str, list[
 
     data, stored = build(write_vcr(folder / "few", frames // 10), folder / "set"), stored_only(folder)
     fill_store(data, FeatureConfig(**stored))
-    small = {"data": data.folder, "preset": "demo", "max_objects": 8, "steps": unit * scale, "validations": 1, **stored}
+    small = {"data": data.folder, "preset": "demo", "steps": unit * scale, "validations": 1, **stored}
     yield "train", f"{small['steps']} steps", [], lambda: small | {"out": fresh()}
     run = humancog.train(**small | {"steps": 1, "out": fresh()}).folder
     size = f"{len(data.splits['train']):,} statements"
@@ -142,7 +142,7 @@ humancog.train(**json.loads(sys.argv[1]))
 print(peak)
 """
 
-# %% ../../nbs/lib/benchmark/commands.ipynb #d9ebe3f8
+# %% ../../nbs/lib/benchmark/commands.ipynb #45323809
 def memory_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     "The peak private memory of `train` with 67,000 photos and 134,000 statements. Takes 8 GB of disk."
     if sys.platform != "linux":
@@ -154,8 +154,8 @@ def memory_rows(folder: Path, quick: bool = False) -> Iterator[Measurement]:
     settings |= {"bert": random_bert(folder / "bert", "small"), "depth": 1, "layer": 1}
     settings |= {
         "data": str(data.folder),
-        "preset": "small",
-        "max_objects": 100,
+        "preset": "base",  # which keeps 100 context objects
+        "batch_tokens": 1400,
         "steps": 2 if quick else 100,
         "validations": 1,
     }

@@ -77,7 +77,7 @@ def write_vcr(folder: Path, frames: int, size: Size = (64, 36), outlines: bool =
     (folder / "train.jsonl").write_bytes(json_lines(records))
     return folder
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #2196332b
+# %% ../../nbs/lib/benchmark/generated.ipynb #bc1230c2
 def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
     "Store random features for `data`, with 10 to 100 context objects in each photo."
     cfg, rng = pinned(cfg), np.random.default_rng(0)
@@ -87,10 +87,8 @@ def fill_store(data: Dataset, cfg: FeatureConfig, width: int = 768) -> None:
     with StoreWriter(store_folder(cfg)) as writer:
         for scene, sample in zip(plain_scenes(samples, data.images), samples):
             task = task_for(scene, sample, data.images, cfg, editions)
-            for key, count in {
-                task.context or "": int(rng.integers(11, 102)),
-                **dict.fromkeys(task.candidates, 1),
-            }.items():
+            counts = {task.context or "": int(rng.integers(11, 102)), **dict.fromkeys(task.candidates, 1)}
+            for key, count in counts.items():
                 corners, first = rng.uniform(0, 0.8, (count, 2)), rng.integers(len(rows) - count)
                 boxes = np.hstack([corners, corners + rng.uniform(0.02, 0.2, (count, 2))])
                 writer.add(key, Regions(boxes, np.ones(count), ["thing"] * count, rows[first : first + count]))
@@ -130,10 +128,11 @@ def random_vision(folder: Path) -> dict[str, Any]:
         "threshold": 0.0,
     }
 
-# %% ../../nbs/lib/benchmark/generated.ipynb #74f8c419
+# %% ../../nbs/lib/benchmark/generated.ipynb #e50a19cd
 def stored_only(folder: Path) -> dict[str, Any]:
-    "Settings for features that `fill_store` makes: its models are an empty folder, so nothing can be extracted."
-    (folder / "no-model").mkdir(parents=True, exist_ok=True)
-    (folder / "no-model/config.json").write_text("{}")
-    empty = str(folder / "no-model")
-    return {"detector": empty, "encoder": empty, "store": str(folder / "store")}
+    "Give settings for the features that `fill_store` makes. Their encoder is a tiny one, which only names the store."
+    import transformers as hf
+
+    model = hf.ResNetModel(hf.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1]))
+    encoder = _save(folder / "tiny-encoder", model, hf.ConvNextImageProcessor(size={"shortest_edge": 32}))
+    return {"detector": "none", "encoder": encoder, "store": str(folder / "store")}
