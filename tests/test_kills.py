@@ -60,6 +60,8 @@ def perform(job, arguments, when, victim):
     function, calls, times = pkgutil.resolve_name(when.marker), count(1), [time.monotonic()]
 
     def progress(*args, **kwargs):
+        if when.marker == STEP and args[0].system.cfg.steps != STEPS:  # the probe of the code, and not the run
+            return function(*args, **kwargs)
         call = next(calls)
         times.append(time.monotonic())
         os.write(1, b"<progress>")

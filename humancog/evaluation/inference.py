@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['prepare', 'logits', 'link_accuracy', 'outputs', 'decoded', 'predictions']
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #f41099e2
+# %% ../../nbs/lib/evaluation/inference.ipynb #24e0e9c5
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from more_itertools import flatten
 from tqdm.auto import tqdm
 
-from ..core.config import Config, Decoding
+from ..core.config import Decoding
 from ..core.hardware import autocast, whole_team
 from ..core.memory import NO_ROOM, enough_memory, in_halves, into_passes, pass_budget
 from ..core.workers import made_ahead
@@ -28,11 +29,11 @@ from ..features.scenes import plain_scenes, with_features
 from ..systems.registry import system_named
 from ..systems.system import Batch, Reply, System
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #9d253c3f
+# %% ../../nbs/lib/evaluation/inference.ipynb #802a30fd
 def prepare(
     samples: Sequence[Sample],
     images: Path,
-    cfg: Config,
+    cfg: Any,  # the `Config` of its system
     saved: Path | None = None,  # the folder of the system's assets, if it is from a run
     scenes: Sequence[Scene] = (),  # the samples' `plain_scenes`, if they have been made already
 ) -> list[Example]:
