@@ -598,6 +598,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                     'humancog/data/rules/circumstances.py'),
                                                    'humancog.data.rules.circumstances._opens_clause': ( 'lib/data/rules/circumstances.html#_opens_clause',
                                                                                                         'humancog/data/rules/circumstances.py'),
+                                                   'humancog.data.rules.circumstances._tells_state': ( 'lib/data/rules/circumstances.html#_tells_state',
+                                                                                                       'humancog/data/rules/circumstances.py'),
                                                    'humancog.data.rules.circumstances.as_for': ( 'lib/data/rules/circumstances.html#as_for',
                                                                                                  'humancog/data/rules/circumstances.py'),
                                                    'humancog.data.rules.circumstances.attach': ( 'lib/data/rules/circumstances.html#attach',

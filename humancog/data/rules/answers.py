@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ParsedAnswer', 'parse_answer']
 
-# %% ../../../nbs/lib/data/rules/answers.ipynb #9f20369e
+# %% ../../../nbs/lib/data/rules/answers.ipynb #068dd7cb
 from dataclasses import dataclass
 
 from .clauses import main_verb, may_hide_verb
@@ -17,6 +17,7 @@ from humancog.data.rules.words import (
     CONJUNCTIONS,
     FEELINGS,
     PREPOSITIONS,
+    STATES,
     SUBJECTS,
     SUBORDINATORS,
     Expressions,
@@ -127,7 +128,7 @@ def _one_sentence(words: Words) -> Words:
         start = len(out) if word == ";" else start
     return out
 
-# %% ../../../nbs/lib/data/rules/answers.ipynb #1fc44a20
+# %% ../../../nbs/lib/data/rules/answers.ipynb #0e766a9a
 _AFTER_NAMES = CONJUNCTIONS | PREPOSITIONS | word_set("'s , who")
 
 
@@ -149,7 +150,9 @@ def _with_sound_verb(words: Words, start: int) -> Words:
     if not is_named_thing and (is_feeling or (lacks_be and main_verb(words[start:]) is None)):
         return [*words[:end], agree("is", subject), *words[end:]]
     is_present = is_verb(verb, "VB", "VBZ") and not can_be(verb, "VBD", "VBN") and at(words, i + 1) not in AUXILIARIES
-    if is_present and not (is_named_thing and is_noun(verb)) and (plural := is_plural(subject)) is not None:
+    may_be_past = can_be(verb, "VB") and verb not in STATES  # "[0] forget" may be "forgets" or "forgot"
+    is_sure = is_present and not may_be_past and not (is_named_thing and is_noun(verb))
+    if is_sure and (plural := is_plural(subject)) is not None:
         return [*words[:i], inflect(verb, "VB" if plural else "VBZ"), *words[i + 1 :]]
     return words
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['detach', 'refer_back', 'attach', 'repeats', 'as_for']
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #ec938bd5
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #529ea4df
 from .answers import ParsedAnswer
 from .clauses import content, main_verb, says
 from .phrases import is_plural, opens_phrase
@@ -14,6 +14,7 @@ from .tokens import at, is_link
 from humancog.data.rules.words import (
     AUXILIARIES,
     DETERMINERS,
+    STATES,
     SUBORDINATORS,
     Expressions,
     Words,
@@ -67,7 +68,7 @@ def detach(question: Question) -> tuple[Question, list[Words]]:
         return question, []
     return Question([], question.wh, question.aux, question.subject, core), circumstances
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #e4f00049
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #41f2629d
 def _mentions(words: Words, circumstance: Words) -> bool:
     if circumstance[0] not in SUBORDINATORS:
         return circumstance[-1] in words and says(words, circumstance)
@@ -80,6 +81,12 @@ def _mentions(words: Words, circumstance: Words) -> bool:
     return comparable and says(words[start:], rest) and is_restated
 
 
+def _tells_state(words: Words) -> bool:
+    "Whether a sentence says how things are now, as *[0] wants to leave* does, which *next* would make false."
+    verb = main_verb(words)
+    return verb is not None and lemma(words[verb]) in STATES
+
+
 def refer_back(earlier: Words, words: Words) -> Words:
     "Open a sentence with *it* or *they* if its subject is the thing that the `earlier` clause opens with."
     subject = words[:2]
@@ -88,11 +95,13 @@ def refer_back(earlier: Words, words: Words) -> Words:
         return ["they" if plural else "it", *words[2:]]
     return words
 
-# %% ../../../nbs/lib/data/rules/circumstances.ipynb #3bb0120e
+# %% ../../../nbs/lib/data/rules/circumstances.ipynb #b106af2a
 def attach(words: Words, *circumstances: Words) -> Words:
     "Add to a sentence the circumstances that it does not mention yet."
     for circumstance in reversed(circumstances):
         if not circumstance or _mentions(words, circumstance):
+            continue
+        if circumstance == ["next"] and _tells_state(words):
             continue
         if circumstance[0] == "before":
             words = [word for word in words if word != "previously"] or words

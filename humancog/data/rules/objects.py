@@ -100,7 +100,7 @@ def _is_aside(before: Words, after: Words) -> bool:
     are_things = can_be(noun, "NNS") and not may_be_being(noun)  # but "hands the sailors [2]"
     return is_named and are_things and at(after, 0) in PREPOSITIONS | {"", ".", "?"}
 
-# %% ../../../nbs/lib/data/rules/objects.ipynb #892aea56
+# %% ../../../nbs/lib/data/rules/objects.ipynb #5a972f19
 def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = ()) -> Words:
     "Replace each tag of a thing by its name, with the right article. `earlier` is the text that came before."
     tags = [indices(word) for word in (*earlier, *words) if word[0] == "["]
@@ -110,7 +110,7 @@ def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = 
         )
     if all(objects[i] == "person" for found in tags for i in found):
         return words
-    first_named = {objects[found[0]]: found for found in reversed(tags)}
+    first_named = {objects[j]: found for found in reversed(tags) for j in found}
     out: Words = []
     i = 0
     while i < len(words):
@@ -120,8 +120,11 @@ def name_objects(words: Words, objects: Sequence[str], earlier: Sequence[str] = 
             out = out[:-1] if out[-1] == "," else out
         elif labels:
             persons = [j for j in found if objects[j] == "person"]
-            is_other = len(found) == 1 and found[0] not in first_named[labels[0]]
-            out = _with_names([*out, tag(persons), "and"] if persons else out, labels, is_other)
+            is_other = len(labels) == 1 and set(found).difference(persons).isdisjoint(first_named[labels[0]])
+            # VCR merges the tags around an "and", even across clauses, so their order is kept.
+            persons_first = found[0] in persons
+            out = _with_names([*out, tag(persons), "and"] if persons_first else out, labels, is_other)
+            out += ["and", tag(persons)] if persons and not persons_first else []
             said_twice = at(words, end) == out[-1].split()[-1]  # "[5] table"
             stray_s = at(words, end) == "'s" and not kinds(at(words, end + 1))  # "two [2]'s on a tray"
             end += said_twice or (stray_s and can_be(out[-1], "NNS"))

@@ -69,7 +69,7 @@ def _in_place_of_it(words: Words, thing: Words) -> Words | None:
     fits = i + 1 == len(words) or noun_phrase_end(thing) == len(thing)  # but not "puts | the oar on deck | away"
     return [*words[:i], *thing, *words[i + 1 :]] if fits and _is_simple(words[: i + 1]) else None
 
-# %% ../../../nbs/lib/data/rules/open_questions.ipynb #a52ef0d2
+# %% ../../../nbs/lib/data/rules/open_questions.ipynb #ff24fdd7
 def _with_phrase(question: Question, words: Words) -> Words | None:
     "Add the prepositional phrase that followed the question's verb, if there is a good place for it."
     phrase, verb = _unsaid(words, question.complement), lemma(question.verb)
@@ -87,9 +87,11 @@ def _with_phrase(question: Question, words: Words) -> Words | None:
         return attach(words, ["in", "response", *phrase])
     if is_attitude:
         return _with_attitude(words, thing)
-    if is_tool or (preposition in PLACES and (verb in ("do", "happen", "feel") or question.asks == "where")):
+    if preposition in PLACES and (verb in ("do", "happen", "feel") or question.asks == "where"):
         return attach(words, phrase)
-    is_company = (verb, preposition) == ("do", "with") and PRONOUNS.isdisjoint(words) and "her" not in words
+    is_company = (
+        (verb, preposition) == ("do", "with") and is_person and PRONOUNS.isdisjoint(words) and "her" not in words
+    )
     fits_last = _is_simple(words) and preposition not in words
     return [*words, *phrase] if fits_last and (is_company or (verb != "do" and question.verb in words)) else None
 

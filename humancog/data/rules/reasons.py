@@ -101,7 +101,7 @@ def _because(question: Question, reason: Words) -> Words:
     has_aside = any(mark == "," and not is_link(word) for word, mark in pairwise(question.predicate))
     return [",", "because"] if has_aside else ["because"]
 
-# %% ../../../nbs/lib/data/rules/reasons.ipynb #3accb3d3
+# %% ../../../nbs/lib/data/rules/reasons.ipynb #47ffb24d
 def explain(question: Question, answer: ParsedAnswer) -> Words | None:
     "State what the question takes for granted, and then the answer as its reason."
     words = answer.words
@@ -119,6 +119,10 @@ def explain(question: Question, answer: ParsedAnswer) -> Words | None:
     elif not (reason := after_echo(question, answer)):
         if says(words, question.words, share=1) and (repeats(question, answer) or "reason" in words[:2]):
             return words
+        if answer.subject == ["they"] and is_plural(question.subject):
+            restated, clause = [*question.subject, *answer.predicate], question.clause()
+            if restated[: len(clause)] == clause:  # "Why are [0, 1] rowing? They are rowing for a bet."
+                return attach(restated, question.preamble)
         reason = [*_because(question, words), *refer_back(stated, words)]
     return [*stated, *reason] if reason else None
 

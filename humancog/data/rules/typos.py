@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['respell', 'mend']
 
-# %% ../../../nbs/lib/data/rules/typos.ipynb #7e10ab97
+# %% ../../../nbs/lib/data/rules/typos.ipynb #0ab39545
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
@@ -24,6 +24,7 @@ from humancog.data.rules.words import (
     MODALS,
     POSSESSIVES,
     PREPOSITIONS,
+    STATES,
     SUBORDINATORS,
     Words,
     can_be,
@@ -211,7 +212,7 @@ def _genitive_on_verb(words: Words, i: int) -> None:
     if after_subject and is_verb(words[i - 1], "VB"):
         words[i - 1 : i + 1] = [inflect(words[i - 1], "VBZ")]
 
-# %% ../../../nbs/lib/data/rules/typos.ipynb #41450423
+# %% ../../../nbs/lib/data/rules/typos.ipynb #c3c0c19c
 def _is_only(word: str, *tags: str) -> bool:
     "Whether a word in the dictionary can have no Penn tags but these."
     return is_known(word) and bool(kinds(word)) and kinds(word) <= set(tags)
@@ -223,14 +224,13 @@ def _verb_after_pronoun(words: Words, i: int) -> None:
     if before in AUXILIARIES or before in ("not", "and", "or"):
         return  # a question, or half of a subject
     is_present = not any(word in ("was", "were") or can_be(word, "VBD") for word in words[:i])
-    is_bare = is_verb(verb, "VB") and not can_be(verb, "VBD") and verb != "be"
     if verb == "s":
         words[i + 1] = "has" if at(words, i + 2) in ("been", "got") else "is"
     elif _is_only(verb, "VBN") and verb != "been":
         words[i + 1] = inflect(verb, "VBD")
     elif can_be(verb, "VBG") and at(words, i + 2) not in AUXILIARIES and is_present:
         words.insert(i + 1, "are" if words[i] == "they" else "is")
-    elif words[i] != "they" and before in SUBORDINATORS and is_bare and is_present:
+    elif words[i] != "they" and before in SUBORDINATORS and verb in STATES and is_present:
         words[i + 1] = inflect(verb, "VBZ")
 
 # %% ../../../nbs/lib/data/rules/typos.ipynb #937e8f39
