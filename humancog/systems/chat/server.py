@@ -82,7 +82,7 @@ def _first_style(server: Server, like: Request) -> tuple[Style, Completion]:
     said = dict.fromkeys(refusal.words for refusal in refusals)
     raise Failed(refusals[-1].status, "; and to a plainer request, ".join(said))
 
-# %% ../../../nbs/lib/systems/chat/server.ipynb #e6ceadaa
+# %% ../../../nbs/lib/systems/chat/server.ipynb #8ccee743
 _FEWEST_PICTURE_TOKENS = 16  # more than a placeholder for a dropped picture takes
 
 
@@ -95,7 +95,7 @@ def try_out(server: Server, like: Request) -> Style:
         return style
     raise InputError(
         f"{like.model} at {server.host} does not seem to get pictures. Of a green one it said "
-        f"{one_line(green.text, 80)!r}, and it counted no tokens for it. Serve an image-text model, with its vision part."
+        f"{one_line(green.text, 80)!r}, and it counted no tokens for it. Serve an image-text model."
     )
 
 # %% ../../../nbs/lib/systems/chat/server.ipynb #f4f8b7a3
