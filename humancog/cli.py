@@ -82,7 +82,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #d41bf2ec
+# %% ../nbs/lib/cli.ipynb #d1744770
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -136,7 +136,7 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     explore.add_argument("--port", type=int, help="The App's port on this machine")
 
     benchmark = command(_benchmark, "Measure the fast paths beside their baselines.", {})
-    benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory,ground,explore")
+    benchmark.add_argument("--only", help="Some of training,extraction,commands,scale,memory,ground,served,explore")
     benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 

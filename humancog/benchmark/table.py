@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Benchmark', 'benchmark']
 
-# %% ../../nbs/lib/benchmark/table.ipynb #d562b5a7
+# %% ../../nbs/lib/benchmark/table.ipynb #c4249c2b
 import os
 import platform
 import sys
@@ -22,6 +22,7 @@ import humancog
 from .apps import explore_rows, grounding_rows
 from .commands import command_rows, memory_rows, scale_rows
 from .extraction import extraction_rows
+from .serving import serving_rows
 from .timing import Measurement
 from .training import training_rows
 from ..core.config import Config
@@ -48,9 +49,11 @@ class Benchmark:
 
     _repr_markdown_ = __repr__
 
-# %% ../../nbs/lib/benchmark/table.ipynb #f759b3be
+# %% ../../nbs/lib/benchmark/table.ipynb #c32bab73
 def benchmark(
-    only: str | Sequence[str] | None = None,  # some of: training, extraction, commands, ground, explore, scale, memory
+    only: str
+    | Sequence[str]
+    | None = None,  # of: training, extraction, commands, ground, served, explore, scale, memory
     data: str | Path | None = None,  # real photos for the extraction part, which then uses the pretrained models
     quick: bool = False,  # tiny inputs: shows that it runs, and measures nothing of worth
 ) -> Benchmark:
@@ -60,6 +63,7 @@ def benchmark(
         "extraction": lambda folder, quick: extraction_rows(folder, real, quick),
         "commands": command_rows,
         "ground": grounding_rows,
+        "served": serving_rows,
         "explore": explore_rows,
         "scale": scale_rows,
         "memory": memory_rows,
