@@ -84,12 +84,12 @@ def _picture(case: Case, owners: list[list[int]], width: int = 640) -> Image.Ima
     labels = [label if some else "" for label, some in zip(case.scene.labels, owners)] if owners else []
     return draw_boxes(photo, (case.people * (photo.size * 2)).tolist(), list(objects), width, labels=labels)
 
-# %% ../../nbs/lib/apps/browser.ipynb #c03e538a
+# %% ../../nbs/lib/apps/browser.ipynb #7a59c8ab
 _SNUG = {"description_width": "auto"}
 
 
 def _menu(name: str, values: Sequence[str], everything: bool = True) -> widgets.Dropdown:
-    options = [(value, value) for value in dict.fromkeys(values)]
+    options: list[tuple[str, str | None]] = [(value, value) for value in dict.fromkeys(values)]
     layout = {"width": "auto", "max_width": "24em", "display": None if values else "none"}
     options = [("all", None), *options] if everything else options
     return widgets.Dropdown(description=name, options=options, layout=layout, style=_SNUG)

@@ -142,7 +142,7 @@ class Grounder:
         photo = seen.scene.picture()
         return Grounding(words, persons, seen.people, seen.scene.size, photo, seen.note, made.reason, made.problem)
 
-# %% ../../nbs/lib/apps/ground.ipynb #df428fed
+# %% ../../nbs/lib/apps/ground.ipynb #fdd30a96
 @lru_cache(maxsize=1)
 def _kept_grounder(folder: Path | None, settings: tuple[tuple[str, Any], ...], circumstances: object) -> Grounder:
     return Grounder(read_run(folder) if folder else None, dict(settings))
@@ -154,7 +154,7 @@ def _grounder(run: str | Path | Run | None, settings: dict[str, Any]) -> Grounde
     decoding = chosen(Config, {"decoding": settings.get("decoding")}, fixed=["steps"]).get("decoding", "joint")
     folder = None if run is None else read_run(run).folder.resolve()
     finished = folder and (folder / "run.json").stat().st_mtime_ns
-    circumstances = repr(project()), finished, tuple(systems().values())
+    circumstances: Any = repr(project()), finished, tuple(systems().values())
     return _kept_grounder(folder, tuple(sorted((settings | {"decoding": decoding}).items())), circumstances)
 
 # %% ../../nbs/lib/apps/ground.ipynb #e1a1e356

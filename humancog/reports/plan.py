@@ -6,13 +6,13 @@ released weights at hand."""
 # %% auto #0
 __all__ = ['SWEEPS', 'PARTS', 'rows_named', 'Result', 'arguments_for', 'refuse_unread_by_all', 'plan']
 
-# %% ../../nbs/lib/reports/plan.ipynb #5da26b11
+# %% ../../nbs/lib/reports/plan.ipynb #69b21a45
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.declaring import declared, names_in
+from ..core.declaring import names_in
 from ..core.errors import InputError, suggest
 from ..core.settings import given, refuse_unread
 from ..systems.registry import configure, system_named, systems
@@ -75,12 +75,12 @@ def _with_weights(row: Row, checkpoints: Path | None) -> Result:
         return Result(row, problems=[problem])
     return Result(replace(row, settings={**row.settings, "weights": str(files[0])}))
 
-# %% ../../nbs/lib/reports/plan.ipynb #ca3ac073
+# %% ../../nbs/lib/reports/plan.ipynb #2c6ff42f
 def arguments_for(row: Row, shared: Mapping[str, Any]) -> dict[str, Any]:
     "Give the arguments of `train` for a row: its own settings, and the `shared` ones that its system reads."
     wanted = given({**shared, **row.settings})
     cfg = configure(wanted)
-    return {name: getattr(cfg, name) for name in wanted if name in declared(type(cfg)) and not cfg.why_unread(name)}
+    return {name: getattr(cfg, name) for name in wanted if name in vars(cfg) and not cfg.why_unread(name)}
 
 # %% ../../nbs/lib/reports/plan.ipynb #a1f50787
 def refuse_unread_by_all(results: Sequence[Result], arguments: Mapping[str, Any]) -> None:
