@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from contextlib import nullcontext
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from unittest.mock import patch
@@ -12,6 +11,7 @@ from unittest.mock import patch
 import psutil
 import pytest
 import torch
+from msgspec.structs import replace
 from safetensors.torch import load_file, save_file
 
 import humancog
@@ -72,7 +72,7 @@ def save_gradients(out, compiled=None):
         trainer.team.add_up(found[f"loss {number}"])
         found[f"gradient {number}"] = torch.cat([parameter.grad.flatten() for parameter in system.parameters()])
         system.zero_grad()
-    system.cfg = replace(system.cfg, pass_tokens=200)
+    system.cfg = system.cfg.replace(pass_tokens=200)
     run_out_of_memory(system, this_process().process_index)  # only the second process, in its first pass
     made = predictions(system, extraction.data.samples[:11], examples[:11])
     found["probabilities"] = torch.tensor([p for prediction in made for link in prediction.probs for p in link])
