@@ -61,7 +61,7 @@ class Reply:
     reason: str = ""
     problem: str = ""  # why there is no answer
 
-# %% ../../nbs/lib/systems/system.ipynb #5a3dc73d
+# %% ../../nbs/lib/systems/system.ipynb #52bfefbe
 class System(nn.Module):
     "Scores each candidate for each link."
 
@@ -122,6 +122,14 @@ class System(nn.Module):
     def replies(self, examples: Sequence[Example]) -> list[Reply] | None:
         "Answer `examples` outright. Most systems give None, and are asked for their scores."
         return None
+
+    def fits(self, example: Example) -> np.ndarray | None:  # (persons,)
+        "Tell how well each person's best candidate fits at all. Below 0, nobody fits well. Most systems cannot tell."
+        return None
+
+    def contributions(self, example: Example) -> dict[str, np.ndarray]:  # (persons, candidates) each
+        "Split the scores into named terms that add up to them. Most systems give none."
+        return {}
 
     def length(self, example: Example) -> int:
         "Count what an example costs, in tokens."
