@@ -1344,6 +1344,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'humancog/features/pretrained.py'),
                                               'humancog.features.pretrained._from_pretrained': ( 'lib/features/pretrained.html#_from_pretrained',
                                                                                                  'humancog/features/pretrained.py'),
+                                              'humancog.features.pretrained._offline': ( 'lib/features/pretrained.html#_offline',
+                                                                                         'humancog/features/pretrained.py'),
                                               'humancog.features.pretrained._on_the_hub': ( 'lib/features/pretrained.html#_on_the_hub',
                                                                                             'humancog/features/pretrained.py'),
                                               'humancog.features.pretrained._split': ( 'lib/features/pretrained.html#_split',

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BUILT_IN', 'LONG_SIDE', 'SMALLER_MODELS', 'Task', 'Extractor']
 
-# %% ../../nbs/lib/features/extractor.ipynb #690bd970
+# %% ../../nbs/lib/features/extractor.ipynb #84fd04a8
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +23,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from ..core.config import FeatureConfig
-from ..core.hardware import autocast
+from ..core.hardware import autocast, choose_precision
 from ..core.memory import in_halves
 from ..data.photos import Size, open_photo
 from ..data.sample import Box
@@ -98,7 +98,7 @@ SMALLER_MODELS = "What was stored is kept. Close other jobs, or choose a smaller
 # Attention kernels that need no plan for each new shape, as cuDNN's does: every batch has another number of crops.
 _UNPLANNED = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-# %% ../../nbs/lib/features/extractor.ipynb #9f0b444a
+# %% ../../nbs/lib/features/extractor.ipynb #79c02bfc
 def _encoder(cfg: FeatureConfig, detector: Detector | None, device: torch.device) -> Encoder | FasterRCNN:
     if builder := torchvision_builder(cfg.encoder):
         if detector and detector.rcnn and builder == torchvision_builder(cfg.detector):
@@ -107,6 +107,10 @@ def _encoder(cfg: FeatureConfig, detector: Detector | None, device: torch.device
     encoder = Encoder(cfg.encoder, device)
     if device.type == "cpu":
         use_exact_gelu(encoder.model)
+        if choose_precision(cfg.precision, device) == "bf16":
+            for module in encoder.model.modules():
+                if isinstance(module, torch.nn.MultiheadAttention):  # SigLIP's head
+                    module.bfloat16()  # as autocast would, which then copies the weights for each cell
     return encoder
 
 # %% ../../nbs/lib/features/extractor.ipynb #7eba3ce3

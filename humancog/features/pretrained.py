@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TORCHVISION_WEIGHTS', 'is_pinned', 'revision', 'torchvision_builder', 'pin', 'quietly', 'load', 'load_model']
 
-# %% ../../nbs/lib/features/pretrained.ipynb #f4caba4a
+# %% ../../nbs/lib/features/pretrained.ipynb #f003cfc7
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from safetensors import SafetensorError
 
 from ..core.errors import InputError
@@ -118,6 +118,16 @@ def quietly() -> Iterator[None]:
         if bars:
             logging.enable_progress_bar()
 
+# %% ../../nbs/lib/features/pretrained.ipynb #141701f3
+@contextmanager
+def _offline() -> Iterator[None]:
+    "Use the cache alone. `local_files_only` will not do: the Auto classes still ask the Hub for an adapter."
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
+
 # %% ../../nbs/lib/features/pretrained.ipynb #3755dedd
 def _from_pretrained(kind: Any, name: str, **options: Any) -> Any:
     with quietly():
@@ -127,12 +137,13 @@ def _from_pretrained(kind: Any, name: str, **options: Any) -> Any:
         raise ValueError("its tokenizer's files are missing")
     return loaded
 
-# %% ../../nbs/lib/features/pretrained.ipynb #5efc68fb
+# %% ../../nbs/lib/features/pretrained.ipynb #d6e2e0a9
 def load(kind: Any, name: str, **options: Any) -> Any:
     "Call `kind.from_pretrained` for a config, tokenizer or processor, with no network if the cache has it."
     base, commit = _split(pin(name))
     try:
-        return _from_pretrained(kind, base, revision=commit, local_files_only=True, **options)
+        with _offline():
+            return _from_pretrained(kind, base, revision=commit, **options)
     except Exception as error:  # a file that is not in the cache shows as errors of many kinds
         if is_out_of_memory(error):
             raise
