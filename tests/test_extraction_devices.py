@@ -64,7 +64,8 @@ def on_fake_gpu():
 class TestFakeCuda:
     @pytest.mark.parametrize("name, width", [(RESNET, 512), (SIGLIP, 768)])
     def test_regions(self, on_fake_gpu, precision, name, width):
-        extractor = Extractor(FeatureConfig(detector="given", encoder=name, precision=precision), CPU)
+        extractor = Extractor(FeatureConfig(detector="given", encoder=name, precision="fp32"), CPU)
+        extractor.cfg = extractor.cfg.replace(precision=precision)
         shape = extractor._pixels([TASK])[0].shape
         extractor.device, extractor.on_gpu, types = CUDA, True, on_fake_gpu(extractor.encoder)
         made = extractor._encode([TASK], pixels(shape), None)
