@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #1c3022ae
+# %% ../nbs/lib/api.ipynb #7ad287b6
 import importlib
 import os
 from typing import Any
@@ -17,7 +17,15 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # threads that spin starve 
 os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # what a Mac's GPU cannot do is done on its CPU
 
 _MODULES = {
+    "Config": "core.config",
+    "FeatureConfig": "core.config",
     "InputError": "core.errors",
+    "LearnerConfig": "core.config",
+    "System": "systems.system",
+    "check_for_leaks": "evaluation.leaks",
+    "read_folds": "training.folds",
+    "register": "systems.registry",
+    "setting": "core.declaring",
     "browse": "apps.browser",
     "build": "jobs.building",
     "dataset": "jobs.building",

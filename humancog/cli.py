@@ -21,7 +21,7 @@ from .core.errors import InputError, Pending, suggest
 from .core.files import user_path
 from .core.settings import all_settings
 
-# %% ../nbs/lib/cli.ipynb #2089d8f7
+# %% ../nbs/lib/cli.ipynb #2088b408
 def _build(**arguments: Any) -> object:
     data = humancog.build(**arguments)
     report = data.report
@@ -51,8 +51,8 @@ def _score(predictions: str, gold: str, json: bool) -> object:
 def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
     from humancog.data.drawing import picture_path
 
-    if out and picture_path(Path(out)) and Path(out).exists() and Path(out).samefile(photo):
-        raise InputError(f"{out} is the photo itself, which would be lost. Choose another --out.")
+    if out:
+        picture_path(out)  # before the work
     found = humancog.ground(photo, text, **arguments)
     if out:
         found.save(out)

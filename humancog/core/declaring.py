@@ -123,10 +123,14 @@ class Settings:
         names = [name for name, each in declared(type(self)).items() if each.role in roles]
         return {name: getattr(self, name) for name in names if not self.why_unread(name)}
 
-# %% ../../nbs/lib/core/declaring.ipynb #7b082c2e
-@cache
+# %% ../../nbs/lib/core/declaring.ipynb #337a777d
 def declared(group: Any) -> dict[str, Setting]:
     "List the settings of a `group`, by name. A plain field counts too, and has no help."
+    return _declared(group)
+
+
+@cache
+def _declared(group: Any) -> dict[str, Setting]:
     types, found = get_type_hints(group, include_extras=True), {}
     for field in dataclasses.fields(group):
         plain = Setting(field.default)

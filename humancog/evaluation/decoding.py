@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['marginals', 'distribution', 'choose', 'decode', 'jointly', 'from_reply']
 
-# %% ../../nbs/lib/evaluation/decoding.ipynb #ea7a7dcf
+# %% ../../nbs/lib/evaluation/decoding.ipynb #a5047da5
 import random
 from collections.abc import Sequence
 from functools import cache
@@ -18,7 +18,7 @@ from scipy.special import log_softmax
 from ..core.config import Decoding
 from ..data.sample import Sample, left_to_right
 from .predictions import Prediction
-from ..systems.system import Reply
+from ..systems.reply import Reply
 
 # %% ../../nbs/lib/evaluation/decoding.ipynb #72208189
 @cache

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare', 'logits', 'link_accuracy', 'outputs', 'decoded', 'predictions']
 
-# %% ../../nbs/lib/evaluation/inference.ipynb #24e0e9c5
+# %% ../../nbs/lib/evaluation/inference.ipynb #cd8c87ae
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import closing
@@ -27,7 +27,8 @@ from .predictions import Prediction
 from ..features.regions import Example, Scene, to_examples
 from ..features.scenes import plain_scenes, with_features
 from ..systems.registry import system_named
-from ..systems.system import Batch, Reply, System
+from ..systems.reply import Reply
+from ..systems.system import Batch, System
 
 # %% ../../nbs/lib/evaluation/inference.ipynb #802a30fd
 def prepare(

@@ -5,38 +5,45 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train']
 
-# %% ../../nbs/lib/jobs/training.ipynb #5efce41a
+# %% ../../nbs/lib/jobs/training.ipynb #260c873e
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
-
-import torch
 
 from ..core.config import Config, FeatureConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
+from ..core.files import staged, write_json
 from ..core.hardware import this_process
-from ..core.memory import NO_ROOM, enough_memory
 from ..core.settings import given, refuse_unread
 from ..data.build import dataset_of
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, read_dataset
 from ..evaluation.calibration import fit_temperature
 from ..evaluation.inference import outputs, prepare
+from ..evaluation.leaks import check_for_leaks
+from ..evaluation.metrics import score_predictions
 from ..features.regions import Example
 from ..features.scenes import plain_scenes
-from ..systems.registry import configure, system_named
+from ..systems.registry import configure, model_argument, system_file, system_named
 from ..systems.system import System
 from ..training.behaviour import feature_width
-from ..training.checking import changes_in_training, record_scoring, trains
-from ..training.folders import Plan, claimed, locate, refuse_changed_code
+from ..training.checking import changes_in_scoring, changes_in_training, record_scoring, trains
+from ..training.folders import ChangedCode, Plan, claimed, locate, refuse_changed_code, run_folders
+from ..training.folds import Folds, split_into_folds
+from ..training.identity import inputs_of
 from ..training.launching import launch
 from ..training.loading import announce, hardware
 from ..training.loop import fit
 from ..training.resuming import Checkpoint
-from ..training.runs import Run, read_run, write_history, write_run
+from ..training.runs import Run, read_run
+from ..training.saving import Outcome, load_system, write_history, write_run
+from ..training.starting import started, training_config
+from ..training.trackers import check_tracker, tracked
 
-# %% ../../nbs/lib/jobs/training.ipynb #8a11ba4d
+# %% ../../nbs/lib/jobs/training.ipynb #a401e538
 def _open(cfg: Config) -> Dataset:
     with this_process().main_process_first():
         return dataset_of(cfg)
@@ -47,13 +54,14 @@ def _launched(job: str, cfg: Config, data: Dataset, names: Sequence[str]) -> boo
     if cfg.processes == 1 or this_process().num_processes > 1:
         return False
     built = cfg.replace(data=str(data.folder), images=str(data.images), vcr=None, paper_rules=False)
+    built = built.replace(model=model_argument(cfg.model))
     settings = given({name: getattr(built, name) for name in names if not cfg.why_unread(name)})
     launch(
         ["-m", "humancog", job, "--quiet", *(f"--{name}={value}" for name, value in settings.items())], cfg.processes
     )
     return True
 
-# %% ../../nbs/lib/jobs/training.ipynb #02c9c3e0
+# %% ../../nbs/lib/jobs/training.ipynb #d5ebc132
 @dataclass(frozen=True)
 class Extraction:
     "A data set with its features in the store."
@@ -70,7 +78,9 @@ class Extraction:
 
 def extract(**settings: Any) -> Extraction:
     "Fill the feature store with what `data` needs."
-    read = [name for name in declared(FeatureConfig) if name not in ("out", "steps", "decoding", "pass_tokens")]
+    read = [
+        name for name in declared(FeatureConfig) if name not in ("out", "steps", "folds", "decoding", "pass_tokens")
+    ]
     refuse_unread(settings, read, "extract")
     cfg = configure(**settings)
     if system_named(cfg.model).needs != "features":
@@ -81,7 +91,7 @@ def extract(**settings: Any) -> Extraction:
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #ee88b63a
+# %% ../../nbs/lib/jobs/training.ipynb #ad7e6339
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -91,31 +101,47 @@ def _step_size(system: System, examples: Sequence[Example]) -> str:
     return f"{cfg.steps:,} steps of about {statements:,.0f} statements"
 
 
-def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Example]], checkpoint: Checkpoint) -> None:
-    kind, process, width = system_named(cfg.model), this_process(), feature_width(examples["train"][0])
-    with enough_memory("loading the model", NO_ROOM):
-        refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
-        torch.manual_seed(cfg.seed if kind.learns else 0)
-        system = kind.start(cfg, examples["train"]).to(process.device)
-    schedule = _step_size(system, examples["train"])
-    announce("train", cfg, schedule, "an unfinished run goes on" if checkpoint.file.exists() else "a new run")
+def _parent(cfg: Any, system: System) -> Run | None:
+    "Open the run that `system` has started from, if any, and refuse it if today's code would score it otherwise."
+    if not (system.learns and cfg.parent):
+        return None
+    parent = read_run(cfg.parent)
+    own = parent.config.replace(**cfg.read("place", "hardware"))
+    refuse_changed_code(parent.folder, "a run", changes_in_scoring(parent, load_system(parent, own)))
+    return parent
+
+
+def _learn(system: System, examples: dict[str, list[Example]], folder: Path, checkpoint: Checkpoint) -> None:
+    "Run the loop, and write its history."
+    cfg, main = system.cfg, this_process().is_main_process
     history = fit(system, examples["train"], examples["val"], checkpoint) if trains(cfg) else iter(())
-    write_history(plan.folder, history) if process.is_main_process else list(history)
+    if trains(cfg) and cfg.log_with != "none" and main:
+        history = tracked(history, cfg, folder)
+    write_history(folder, history) if main else list(history)
+
+# %% ../../nbs/lib/jobs/training.ipynb #83bed09b
+def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Example]], checkpoint: Checkpoint) -> None:
+    width = feature_width(examples["train"][0])
+    refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
+    system = started(cfg, examples["train"])
+    parent, schedule = _parent(cfg, system), _step_size(system, examples["train"])
+    announce("train", cfg, schedule, "an unfinished run goes on" if checkpoint.file.exists() else "a new run")
+    _learn(system, examples, plan.folder, checkpoint)
+    if system_file(cfg.model) and system.probed and not system.draws:  # our own systems are checked in their tests
+        check_for_leaks(system, data.splits["val"][:4], data.images)
 
     system.precompute(examples["val"] + examples["test"])
     scores: dict[str, Any] = {split: outputs(system, examples[split]) for split in ("val", "test") if examples[split]}
-    if kind.learns:
+    if system.learns:
         system.temperature = fit_temperature(scores["val"], examples["val"], cfg.decoding)
     record_scoring(plan.folder, system, width)
-    if process.is_main_process:
-        write_run(plan.folder, system, data, plan.inputs, examples, scores, hardware(cfg), schedule)
-    process.wait_for_everyone()
+    if this_process().is_main_process:
+        inherited = parent.photos_seen if parent else {}
+        write_run(plan.folder, Outcome(system, data, plan.inputs, examples, scores, inherited, hardware(cfg), schedule))
+    this_process().wait_for_everyone()
 
-# %% ../../nbs/lib/jobs/training.ipynb #7ef08291
-def train(**settings: Any) -> Run:
-    "Train a system on `data` and score it. An unfinished run goes on, and a finished one is not repeated."
-    cfg = configure(**settings)
-    data = _open(cfg)
+# %% ../../nbs/lib/jobs/training.ipynb #f05975af
+def _train_once(cfg: Any, data: Dataset) -> Run:
     if not (data.splits["train"] and data.splits["val"]):
         raise InputError(f"Training needs training and validation samples, but this is {data}. Add more photos.")
     scenes = plain_scenes(data.samples, data.images)
@@ -133,3 +159,45 @@ def train(**settings: Any) -> Run:
         if checkpoint:
             _make_run(plan, cfg, data, examples, checkpoint)
     return read_run(plan.folder)
+
+# %% ../../nbs/lib/jobs/training.ipynb #ec68bfc3
+def _train_folds_in(folder: Path, cfg: Any, folds: Sequence[Dataset]) -> Folds:
+    if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / "data-1").is_dir()):
+        raise InputError(f"{folder} holds other files. Choose a new or empty `out`.")
+    runs = []
+    for number, fold in enumerate(folds, 1):
+        with this_process().main_process_first():
+            if not (place := folder / f"data-{number}").exists():
+                with staged(place) as draft:
+                    fold.save(draft)
+        if (saved := read_dataset(place, fold.images)).fingerprint != fold.fingerprint:
+            raise InputError(f"{folder} holds other folds, or folds of other data. Choose another `out`, or delete it.")
+        out = str(folder / f"fold-{number}")
+        runs.append(_train_once(cfg.replace(folds=0, data=str(place), out=out), saved))
+    if this_process().is_main_process:
+        score = score_predictions(*Folds(folder, runs).tested(), system_named(cfg.model).draws)
+        write_json(folder / "metrics.json", {"test": score})
+        write_json(folder / "folds.json", {"folds": len(folds)})
+    this_process().wait_for_everyone()
+    return Folds(folder, runs)
+
+
+def _train_folds(cfg: Any, data: Dataset) -> Folds:
+    scenes = plain_scenes(data.samples, data.images)
+    folds = split_into_folds(data, {s.img_fn: scene.content for s, scene in zip(data.samples, scenes)}, cfg.folds)
+    if cfg.out:
+        return _train_folds_in(Path(cfg.out), cfg, folds)
+    places = run_folders(cfg, inputs_of(cfg, data, scenes), data)
+    while True:
+        with suppress(ChangedCode):  # that folder keeps what the earlier code made
+            return _train_folds_in(next(places), cfg, folds)
+
+# %% ../../nbs/lib/jobs/training.ipynb #dfec496c
+def train(**settings: Any) -> Any:  # a `Run`, or with `folds`, `Folds`
+    "Train a system on `data` and score it. An unfinished run goes on, and a finished one is not repeated."
+    cfg = training_config(settings)
+    if cfg.folds == 1:
+        raise InputError("`folds` must be 2 or more. Leave it out to use the data's own splits.")
+    if trains(cfg):
+        check_tracker(cfg.log_with)
+    return (_train_folds if cfg.folds else _train_once)(cfg, _open(cfg))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['made_up', 'feature_width', 'Behaviour', 'scoring', 'hardware_key', 'learning']
 
-# %% ../../nbs/lib/training/behaviour.ipynb #40bd3da5
+# %% ../../nbs/lib/training/behaviour.ipynb #7bcbd444
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,9 @@ from ..data.sample import Sample
 from ..evaluation.calibration import fit_temperature
 from ..evaluation.inference import decoded, logits
 from ..features.regions import Example, Regions, Scene, to_examples, with_regions
-from ..systems.registry import system_named
 from ..systems.system import System
 from .loop import fit
+from .starting import started
 
 # %% ../../nbs/lib/training/behaviour.ipynb #b593e169
 _SIZE = 200, 100
@@ -42,16 +42,20 @@ def _waves(start: int, *shape: int) -> np.ndarray:
     "Make numbers from -1 to 1 that look random, and that no library's upgrade can change."
     return np.sin(np.arange(start, start + np.prod(shape), dtype=float) ** 2).reshape(shape)
 
-# %% ../../nbs/lib/training/behaviour.ipynb #c467ae12
+# %% ../../nbs/lib/training/behaviour.ipynb #01276139
+def _fractions(boxes: Sequence[Sequence[int]]) -> np.ndarray:
+    return np.array(boxes, np.float32) / np.array(_SIZE * 2, np.float32)
+
+
 def _regions(boxes: Sequence[Sequence[int]], labels: list[str], width: int) -> Regions:
     features = _waves(sum(boxes[0]), len(boxes), width).astype(np.float16)
-    return Regions(np.array(boxes, np.float32) / np.float32(_SIZE * 2), np.ones(len(boxes)), labels, features)
+    return Regions(_fractions(boxes), np.ones(len(boxes)), labels, features)
 
 
 def made_up(width: int, objects: int) -> tuple[list[Sample], list[Example]]:
     "Make four statements about one scene, whose features have `width` numbers, or which has none if that is 0."
     picture = Image.fromarray((127 * (1 + _waves(1, 4, 8, 3))).astype(np.uint8)).resize(_SIZE, Image.Resampling.NEAREST)
-    scene = Scene(Path(), "made up", _SIZE, np.array(_PEOPLE, np.float32) / np.float32(_SIZE * 2), image=picture)
+    scene = Scene(Path(), "made up", _SIZE, _fractions(_PEOPLE), image=picture)
     if width:
         candidates = [_regions([box], ["person"], width) for box in _PEOPLE]
         scene = with_regions(scene, candidates, _regions(list(_THINGS.values()), list(_THINGS), width), objects)
@@ -90,14 +94,16 @@ def _precision(cfg: Any) -> str:
 def _tolerance(system: System) -> float:
     return system.rounding if _precision(system.cfg) == "fp32" else max(system.rounding, _HALF_PRECISION)
 
-# %% ../../nbs/lib/training/behaviour.ipynb #d0f16d91
+# %% ../../nbs/lib/training/behaviour.ipynb #92605303
 def _examples(cfg: Any, width: int) -> tuple[list[Sample], list[Example]]:
     return made_up(width, objects=cfg.max_objects if width and cfg.detector != "none" else 0)
 
 
 def _answers(system: System, samples: list[Sample], examples: list[Example]) -> Probe:
     scores = logits(system, examples)
-    probs = [np.ravel(each.probs) for how in ("best", "joint") for each in decoded(system, samples, scores, how)]
+    probs = [
+        np.array(each.probs).ravel() for how in ("best", "joint") for each in decoded(system, samples, scores, how)
+    ]
     leads = [rows - rows.max(1, keepdims=True) for rows in scores]  # adding to a whole row changes no answer
     return {"scores": numbers(np.concatenate(leads)), "probabilities": numbers(np.concatenate(probs))}
 
@@ -111,7 +117,7 @@ def scoring(system: System, width: int) -> Behaviour:
         probe = _answers(system, samples, examples)
     return Behaviour(width, _tolerance(system), probe, system.fingerprint())
 
-# %% ../../nbs/lib/training/behaviour.ipynb #d1a5b7e5
+# %% ../../nbs/lib/training/behaviour.ipynb #8430b1a5
 def hardware_key(cfg: Any) -> str:
     "Identify the kind of hardware on which two probes of training can be compared."
     device = this_process().device
@@ -127,9 +133,8 @@ def _distance(system: System, start: dict[str, torch.Tensor]) -> float:
 def learning(cfg: Any, width: int) -> Behaviour:
     "Probe the training of the system of `cfg`."
     samples, examples = _examples(cfg, width)
-    torch.manual_seed(cfg.seed)
     brief = cfg.replace(steps=4, warmup=0.5, validations=1, precision=_precision(cfg), pass_tokens=0)
-    system = system_named(cfg.model).start(brief, examples).to(this_process().device)
+    system = started(brief, examples)
     system.cfg = brief.replace(batch_tokens=2 * max(map(system.length, examples)))
     start = {name: weight.detach().cpu().clone() for name, weight in system.learned().items()}
     probe: Probe = {}

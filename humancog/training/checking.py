@@ -42,7 +42,7 @@ def _width(folder: Path) -> int | None:
     "Read the width of a run's features from any of its probes."
     return next((read_json(path, Behaviour).width for path in sorted(folder.glob("probes/*.json"))), None)
 
-# %% ../../nbs/lib/training/checking.ipynb #84a2fe84
+# %% ../../nbs/lib/training/checking.ipynb #c5b2648b
 def trains(cfg: Any) -> bool:
     "Tell whether the run of `cfg` takes any step."
     return system_named(cfg.model).learns and cfg.steps > 0
@@ -51,7 +51,7 @@ def trains(cfg: Any) -> bool:
 def changes_in_training(folder: Path, cfg: Any, width: int | None = None) -> list[str]:
     "Name what today's code does differently from the code that trained in `folder`."
     width = _width(folder) if width is None else width
-    if width is None or not trains(cfg):
+    if width is None or not (trains(cfg) and system_named(cfg.model).probed):
         return []
     return _compare(folder / f"probes/training-{hardware_key(cfg)}.json", learning(cfg, width))
 

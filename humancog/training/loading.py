@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['hardware', 'announce', 'run_config', 'chosen_system', 'apply']
 
-# %% ../../nbs/lib/training/loading.ipynb #3796316e
+# %% ../../nbs/lib/training/loading.ipynb #eda0be05
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,13 +21,21 @@ from ..data.sample import Sample
 from ..evaluation.inference import predictions, prepare
 from ..evaluation.predictions import Prediction
 from ..features.pretrained import pin
-from ..systems.registry import fitting_preset, preset_config, refuse_without_effect, system_named, systems
+from humancog.systems.registry import (
+    fitting_preset,
+    model_name,
+    preset_config,
+    refuse_without_effect,
+    system_named,
+    systems,
+)
 from ..systems.system import System
 from .checking import changes_in_scoring
 from .identity import revision
-from .runs import Run, marked
+from .runs import Run
+from .saving import load_system, marked
 
-# %% ../../nbs/lib/training/loading.ipynb #2a9071e9
+# %% ../../nbs/lib/training/loading.ipynb #d21278ba
 def hardware(cfg: Config) -> str:
     "Describe the devices and the precision, as in `2 × NVIDIA H100, bf16`."
     device, count = this_process().device, this_process().num_processes
@@ -37,15 +45,16 @@ def hardware(cfg: Config) -> str:
 
 def announce(job: str, cfg: Config, *details: str) -> None:
     "Print the line with which a job opens."
-    origin = system_named(cfg.model).origin(cfg)
+    parent = vars(cfg).get("parent")
+    origin = f"the run {Path(parent).name}" if parent else system_named(cfg.model).origin(cfg)
     system = f"{cfg.model}, from {origin}" if origin else cfg.model
     if this_process().is_main_process:
         print(f"{job}: " + "; ".join([system, f"preset {cfg.preset}", hardware(cfg), *details]), file=sys.stderr)
 
-# %% ../../nbs/lib/training/loading.ipynb #71a839a2
+# %% ../../nbs/lib/training/loading.ipynb #1b61471b
 def _untrained_config(settings: Mapping[str, Any]) -> Any:
     common = chosen(Config, {name: settings.get(name) for name in ("model", "preset")}, fixed=["steps"])
-    kind = system_named(model := common.get("model", "aligned"))
+    kind = system_named(model := model_name(common.get("model", "aligned")))
     if not kind.works_untrained:
         ready = ", ".join(name for name, kind in systems().items() if kind.works_untrained)
         source = "" if settings.get("model") else ", which settings.ini names,"
@@ -60,7 +69,7 @@ def _untrained_config(settings: Mapping[str, Any]) -> Any:
     refuse_without_effect(cfg, {name: value for name, value in settings.items() if name != "detector"})  # finds people
     return cfg
 
-# %% ../../nbs/lib/training/loading.ipynb #c3462966
+# %% ../../nbs/lib/training/loading.ipynb #6f49f686
 def _has_moved(model: Any, pinned: str) -> bool:
     "Tell whether `model` is a folder with the very weights that a run has `pinned`."
     return Path(str(model)).is_dir() and revision(pin(str(model))) == revision(pinned)
@@ -68,6 +77,9 @@ def _has_moved(model: Any, pinned: str) -> bool:
 
 def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
     "Make the config under which `run` is applied here."
+    model = chosen(Config, {"model": settings.get("model")}, fixed=["steps"]).get("model", "")
+    if model.endswith(".py") and model_name(model) == run.settings["model"]:  # the file that defines the run's system
+        settings = {name: value for name, value in settings.items() if name != "model"}
     group, own = type(run.config), run.config
     check_names(given(settings))
     here, models = chosen(group, settings, fixed=["steps"]), run.manifest.inputs.models
@@ -90,8 +102,8 @@ def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
         raise InputError(f"A run has its own {name}, and it cannot be changed. Leave `{name}` out.")
     return own.replace(**models | {name: here.get(name, default) for name, default in callers.items()})
 
-# %% ../../nbs/lib/training/loading.ipynb #84bbea56
-_TRAINING_ONLY = "processes", "compile", "vcr", "paper_rules"
+# %% ../../nbs/lib/training/loading.ipynb #5d0ff332
+_TRAINING_ONLY = "folds", "parent", "log_with", "processes", "compile", "vcr", "paper_rules"
 
 
 def chosen_system(run: Run | None, job: str = "predict", **settings: Any) -> System:
@@ -105,7 +117,7 @@ def chosen_system(run: Run | None, job: str = "predict", **settings: Any) -> Sys
         with enough_memory("loading the model", NO_ROOM):
             return kind.start(cfg, ()).to(this_process().device).eval()
     announce(job, cfg := run_config(run, settings), f"the run {run.folder.name}")
-    if changed := changes_in_scoring(run, system := run.load(cfg)):
+    if changed := changes_in_scoring(run, system := load_system(run, cfg)):
         raise InputError(
             f"{run.folder} was made by code that computes other {' and '.join(changed)} than today's does. Train it "
             f"again, or go back to that code ({run.made_by})."

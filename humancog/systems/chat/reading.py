@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['find_mark', 'mark_probs', 'read_reply']
 
-# %% ../../../nbs/lib/systems/chat/reading.ipynb #1c5a769d
+# %% ../../../nbs/lib/systems/chat/reading.ipynb #321426b8
 import math
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from itertools import accumulate
 
 from .completions import Completion, Token, one_line
 from .marks import MARKS
-from ..system import Reply
+from ..reply import Reply
 
 # %% ../../../nbs/lib/systems/chat/reading.ipynb #acfbb23e
 _THINKING = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ServedConfig', 'Served']
 
-# %% ../../../nbs/lib/systems/chat/served.ipynb #4871ae6d
+# %% ../../../nbs/lib/systems/chat/served.ipynb #af54a75f
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,8 @@ from .reading import read_reply
 from .requests import Request, Style, names_for
 from .server import Server, ask_all, host_of
 from ..registry import register
-from ..system import Reply, System
+from ..reply import Reply
+from ..system import System
 from ..transformer import check_persons
 
 # %% ../../../nbs/lib/systems/chat/served.ipynb #bc2089e1
