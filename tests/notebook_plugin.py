@@ -57,6 +57,11 @@ class Notebook(pytest.File):
             yield skipped
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config):
+    os.environ["XDG_STATE_HOME"] = str(config.cache.mkdir("state"))  # where runs note their paths
+
+
 def pytest_collect_file(file_path, parent):
     if file_path.suffix == ".ipynb" and {"lib", "paper"} & set(file_path.relative_to(parent.config.rootpath).parts):
         return Notebook.from_parent(parent, path=file_path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -120,3 +121,21 @@ def test_a_run_from_another_machine_predicts(environment, project):
         for name in ("mine.jsonl", "their run/predictions/test.jsonl")
     )
     assert mine == theirs
+
+
+def test_my_own_system_is_compared_over_folds(from_wheel, small_project):
+    folder, humancog = small_project.folder, from_wheel / "bin/humancog"
+    (folder / "mine.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/own.md").read_text(), re.DOTALL)[1])
+    brief = "--folds=3", "--steps=4", "--validations=1"
+    run(humancog, "train", "--model=mine.py", "--hidden=8", "--out=mine", *brief, cwd=folder)
+    run(humancog, "train", "--model=context", "--out=context", *brief, cwd=folder)
+
+    tested = [line for path in sorted(folder.glob("mine/fold-*/predictions/test.jsonl")) for line in path.open()]
+    theirs = [{"annot_id": made["annot_id"], "boxes": made["boxes"]} for made in map(json.loads, tested)]
+    for made in theirs[:5]:
+        made["boxes"][0] = None
+    (folder / "theirs.jsonl").write_text("".join(json.dumps(made) + "\n" for made in theirs))
+
+    table = run(humancog, "compare", "mine", "context", "theirs.jsonl", cwd=folder)
+    assert all(name in table for name in ("mine", "context", "theirs"))
+    assert "unanswered" in table.lower()

@@ -23,8 +23,9 @@ class Rightmost(humancog.System):
 
 
 @pytest.fixture(autouse=True)
-def with_my_file(small_project, monkeypatch):
+def with_my_file(small_project, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(small_project.folder)
+    Path("settings.ini").write_text(f"[humancog]\nstore = {tmp_path_factory.getbasetemp()}/store")  # one for all
     monkeypatch.setattr("humancog.systems.registry._SYSTEMS", systems())
     Path("mine.py").write_text(MINE)
 
