@@ -65,8 +65,8 @@ def _write_photo(path: Path) -> None:
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(np.dstack(channels).astype(np.uint8))).save(path, exif=exif)
 
-# %% ../../nbs/lib/features/editions.ipynb #d8154a31
-def sketch(values: ArrayLike) -> list[float]:
+# %% ../../nbs/lib/features/editions.ipynb #20d9295e
+def sketch(values: ArrayLike | Image.Image) -> list[float]:
     "Sum up an array in four numbers of the size of its own."
     flat = np.asarray(values, float).ravel()
     weights = np.sin(np.outer([1, 2, 3, 4], np.arange(1, len(flat) + 1) ** 2))
