@@ -152,9 +152,10 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     except (OSError, ValueError, SafetensorError, errors.HTTPError) as e:
         raise _unavailable(base, e) from None
 
-# %% ../../nbs/lib/features/pretrained.ipynb #b7217a8b
+# %% ../../nbs/lib/features/pretrained.ipynb #a43cc2fe
 def load_model(kind: Any, name: str, dtype: Any = "float32", **options: Any) -> Any:
     "Load a model in `dtype`, in evaluation mode, and with all its weights."
+    options |= {"use_kernels": False}  # on a GPU, transformers would fetch compiled code from the Hub, and run it
     model, loading = load(kind, name, dtype=dtype, output_loading_info=True, **options)
     if missing := sorted(loading["missing_keys"]):
         raise InputError(
