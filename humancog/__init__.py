@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/lib/api.ipynb #7ad287b6
+# %% ../nbs/lib/api.ipynb #ad74b842
 import importlib
 import os
 from typing import Any
@@ -28,6 +28,7 @@ _MODULES = {
     "setting": "core.declaring",
     "browse": "apps.browser",
     "build": "jobs.building",
+    "compare": "reports.comparing",
     "dataset": "jobs.building",
     "evaluate": "jobs.predicting",
     "explore": "apps.fiftyone.explore",
@@ -40,6 +41,7 @@ _MODULES = {
     "read_samples": "data.sample_files",
     "reproduce": "reports.reproducing",
     "score": "evaluation.metrics",
+    "sweep": "reports.sweeping",
     "to_statement": "data.statements",
     "train": "jobs.training",
     "write_stand_ins": "features.precomputed",

@@ -21,7 +21,7 @@ from .core.errors import InputError, Pending, suggest
 from .core.files import user_path
 from .core.settings import all_settings
 
-# %% ../nbs/lib/cli.ipynb #2088b408
+# %% ../nbs/lib/cli.ipynb #fdf871e6
 def _build(**arguments: Any) -> object:
     data = humancog.build(**arguments)
     report = data.report
@@ -46,6 +46,10 @@ def _predict(**arguments: Any) -> object:
 def _score(predictions: str, gold: str, json: bool) -> object:
     score = humancog.score(predictions, gold)
     return msgspec.json.encode(score).decode() if json else f"{gold}\n{score}"
+
+
+def _compare(items: list[str], **arguments: Any) -> object:
+    return humancog.compare(*items, **arguments)
 
 
 def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
@@ -82,7 +86,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #d1744770
+# %% ../nbs/lib/cli.ipynb #9617d597
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -114,6 +118,12 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     score.add_argument("predictions")
     score.add_argument("gold", help="The samples that were predicted")
     score.add_argument("--json", action="store_true", help="Print JSON")
+
+    compare = command(_compare, "Put runs and predictions side by side, with paired tests.", _settings("decoding"))
+    compare.add_argument("items", nargs="+", metavar="[NAME=]PATH", help="Runs, folds and predictions files")
+    compare.add_argument("--gold", metavar="FILE", help="The samples to score on; without it, those of the runs")
+    compare.add_argument("--split", help="test or val; without it, test")
+    compare.add_argument("--out", metavar="TABLE", help="Where the tables go: a .md, .tex or .csv file")
 
     ground = command(_ground, "Find who is meant in one photo.", _settings("model", "decoding"), more=True)
     ground.add_argument("photo")

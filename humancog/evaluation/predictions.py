@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Prediction', 'read_predictions', 'predictions_path']
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #1d24f36e
+# %% ../../nbs/lib/evaluation/predictions.ipynb #66030bde
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ import msgspec
 from ..core.errors import InputError
 from ..core.files import output_path, read_records, user_path
 from ..data.sample import Sample
+from ..data.spreadsheets import is_spreadsheet
 
 # %% ../../nbs/lib/evaluation/predictions.ipynb #d160c9d7
 def _rivals(box: int, row: list[float]) -> list[int]:
@@ -68,10 +69,12 @@ def _check_prediction(prediction: Prediction, sample: Sample, origin: str) -> No
     if prediction.probs:
         _check_probs(prediction.probs, links, count, origin)
 
-# %% ../../nbs/lib/evaluation/predictions.ipynb #aad2f8e0
-def read_predictions(path: str | Path, samples: Sequence[Sample]) -> list[Prediction]:
-    "Read the prediction for each of `samples`, in their order."
-    by_id, found = {sample.annot_id: sample for sample in samples}, {}
+# %% ../../nbs/lib/evaluation/predictions.ipynb #1b7f7cb1
+def read_predictions(path: str | Path, samples: Sequence[Sample], others: Sequence[Sample] = ()) -> list[Prediction]:
+    "Read the prediction for each of `samples`, in their order. The file may also have some for the `others`."
+    if is_spreadsheet(user_path(path)):
+        raise InputError(f"{path} is a table, and only JSON Lines are scored. Predict into a .jsonl file.")
+    by_id, found = {sample.annot_id: sample for sample in (*others, *samples)}, {}
     for origin, prediction in read_records(user_path(path), Prediction):
         name = str(prediction.annot_id)
         if name not in by_id:
