@@ -175,7 +175,7 @@ def accuracies(comparison: Comparison) -> Figure:
             _legend(figure, list(keys.values()), list(keys))
     return figure
 
-# %% ../../nbs/lib/reports/figures.ipynb #0b643159
+# %% ../../nbs/lib/reports/figures.ipynb #d0423276
 def validation_curves(comparison: Comparison) -> Figure | None:
     "Overlay the loss and the validation accuracy of all runs that were trained, if any was."
     trained = {row.name: [run for e in row.entries for run in e.runs if run.history] for row in comparison.contenders}
@@ -189,7 +189,7 @@ def validation_curves(comparison: Comparison) -> Figure | None:
                 left.plot(_smoothed(steps["loss"]), color=colour(number), linewidth=1)
                 (keys[name],) = right.plot(steps["val_accuracy"].dropna(), marker=_marker(number), color=colour(number))
         chance = right.axhline(everyone[0].metrics["val"].overall.chance, **_CHANCE)
-        left.set(xlabel="step", ylabel="training loss, smoothed", xlim=(0, None), ylim=(0, None))
+        left.set(xlabel="step", ylabel="training loss, smoothed", xlim=(0, None))
         right.set(xlabel="step", ylabel="validation accuracy")
         right.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(figure, [*keys.values(), chance], [*keys, "chance"])

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOTEBOOK', 'Trainer', 'train_apart', 'train_here', 'check_counts', 'run_grid']
 
-# %% ../../nbs/lib/reports/grid.ipynb #0ae088ee
+# %% ../../nbs/lib/reports/grid.ipynb #7d0c118b
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -18,10 +18,12 @@ from ..data.dataset import Dataset
 from ..features.regions import Scene
 from ..features.scenes import plain_scenes
 from .plan import SWEEPS, Result, arguments_for
-from ..systems.registry import configure
+from ..systems.registry import configure, model_argument
 from ..systems.rows import Row
 from ..training.folders import locate
+from ..training.folds import Folds
 from ..training.runs import Run, read_run
+from ..training.starting import training_config
 
 # %% ../../nbs/lib/reports/grid.ipynb #5f638819
 NOTEBOOK = Path(humancog.__file__).parents[1] / "nbs/train.ipynb"
@@ -40,25 +42,29 @@ def _train_in_notebook(arguments: dict[str, Any], folder: Path) -> None:
     except RuntimeError as e:  # the kernel died
         raise InputError(f"{e}, perhaps for lack of memory") from None
 
-# %% ../../nbs/lib/reports/grid.ipynb #17d70542
-Trainer = Callable[[dict[str, Any], Dataset, Sequence[Scene]], Any]  # gives a run, or a set of folds
+# %% ../../nbs/lib/reports/grid.ipynb #42f932f9
+Trainer = Callable[[dict[str, Any], Dataset, Sequence[Scene]], Run | Folds]
 
 
-def train_apart(arguments: dict[str, Any], data: Dataset, scenes: Sequence[Scene]) -> Run:
+def train_apart(arguments: dict[str, Any], data: Dataset, scenes: Sequence[Scene]) -> Run | Folds:
     "Find a run, or train it in a kernel of its own."
-    cfg = configure(**arguments).replace(out=None)  # settings.ini may name one run's folder
+    cfg = training_config(arguments).replace(out=None)  # settings.ini may name one run's folder
+    if cfg.folds:
+        return train_here(arguments, data, scenes)
     found = locate(cfg, data, scenes)
     if found.finished:
         return found.finished
     started = time.monotonic()
-    _train_in_notebook(arguments, found.folder)
+    _train_in_notebook(arguments | {"model": model_argument(cfg.model)}, found.folder)
     print(f"{found.folder.name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     return read_run(found.folder)
 
-# %% ../../nbs/lib/reports/grid.ipynb #6c56ad0e
-def train_here(arguments: dict[str, Any], data: Dataset, scenes: Sequence[Scene]) -> Run:
-    "Find a run, or train it in this process."
-    found = locate(configure(**arguments).replace(out=None), data, scenes)
+# %% ../../nbs/lib/reports/grid.ipynb #54fe2078
+def train_here(arguments: dict[str, Any], data: Dataset, scenes: Sequence[Scene]) -> Run | Folds:
+    "Find a run or a set of folds, or train it in this process."
+    if (cfg := training_config(arguments).replace(out=None)).folds:
+        return humancog.train(**arguments)
+    found = locate(cfg, data, scenes)
     return found.finished or humancog.train(**arguments, out=found.folder)
 
 # %% ../../nbs/lib/reports/grid.ipynb #1d5260e1

@@ -15,7 +15,7 @@ from ..core.config import LearnerConfig
 from ..core.declaring import declared
 from .entries import Entry
 
-# %% ../../nbs/lib/reports/naming.ipynb #10b52757
+# %% ../../nbs/lib/reports/naming.ipynb #c327fdc2
 Traits = Mapping[str, tuple[object, str]]  # for each, what is compared and what is shown
 _NO_TRAITS = {"seed"} | {name for name, each in declared(LearnerConfig).items() if each.role in ("place", "hardware")}
 
@@ -34,9 +34,10 @@ def traits_of(entry: Entry) -> Traits:
     for name, pinned in manifest.inputs.models.items():
         model, _, revision = pinned.rpartition("@")
         traits[name] = revision, Path(model or pinned).name
-    traits["data"] = [run.manifest.inputs.data for run in runs], Path(manifest.data_folder).name
+    data = Path(manifest.data_folder).name if len(runs) == 1 else ""
+    traits["data"] = [run.manifest.inputs.data for run in runs], data or manifest.inputs.data[:8]
     traits["features"] = manifest.inputs.features, Path(settings.get("features") or "extracted").name
-    return traits | {"folds": (len(runs), str(len(runs)))}
+    return traits | {"folds": (len(runs), str(len(runs)) if len(runs) > 1 else "0")}
 
 # %% ../../nbs/lib/reports/naming.ipynb #40b29891
 _FIRST = "model", "folds", "data", "preset"

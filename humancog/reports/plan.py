@@ -6,18 +6,19 @@ released weights at hand."""
 # %% auto #0
 __all__ = ['SWEEPS', 'PARTS', 'rows_named', 'Result', 'arguments_for', 'refuse_unread_by_all', 'plan']
 
-# %% ../../nbs/lib/reports/plan.ipynb #69b21a45
+# %% ../../nbs/lib/reports/plan.ipynb #10b1edaf
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.declaring import names_in
 from ..core.errors import InputError, suggest
+from ..core.files import user_path
 from ..core.settings import given, refuse_unread
-from ..systems.registry import configure, system_named, systems
+from ..systems.registry import configure, model_name, system_named, systems
 from ..systems.rows import Row
 from ..systems.system import System
+from ..training.folds import Folds
 from ..training.runs import Run
 
 # %% ../../nbs/lib/reports/plan.ipynb #caf213ea
@@ -32,10 +33,12 @@ def _rows_of(name: str, kind: type[System]) -> list[Row]:
         rows = [Row("beyond", f"{name}, untrained", settings={"steps": 0}, charted=True), *rows]
     return [replace(row, settings={"model": name, **row.settings}) for row in rows]
 
-# %% ../../nbs/lib/reports/plan.ipynb #8e8ccda3
+# %% ../../nbs/lib/reports/plan.ipynb #25222ed2
 def rows_named(only: str | Sequence[str]) -> list[Row]:
     "Collect the main row, and those of the parts and systems that `only` names."
-    names, known, rows = names_in(only), [*PARTS, *systems()], []
+    words = only.replace(",", " ").split() if isinstance(only, str) else only
+    names = [model_name(str(user_path(word))) if word.endswith(".py") else word.lower() for word in words]
+    known, rows = [*PARTS, *systems()], []
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"`only` cannot hold {unknown[0]!r}. {suggest(unknown[0], known)}")
     for name, kind in systems().items():
@@ -54,13 +57,13 @@ def _in_sizes(row: Row, preset: str) -> Iterator[Row]:
         for size in row.paper if preset == "large" else [preset]:
             yield replace(row, settings={**row.settings, "preset": size}, paper=row.paper.get(size, every_figure))
 
-# %% ../../nbs/lib/reports/plan.ipynb #2215ea2d
+# %% ../../nbs/lib/reports/plan.ipynb #3028f65e
 @dataclass
 class Result:
     "A row, its finished runs, and what went wrong with its others."
 
     row: Row
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Run | Folds] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 # %% ../../nbs/lib/reports/plan.ipynb #358b9eac
