@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Browser', 'browse']
 
-# %% ../../nbs/lib/apps/browser.ipynb #1304dff2
+# %% ../../nbs/lib/apps/browser.ipynb #8976b73e
 import io
 from collections.abc import Sequence
 from html import escape
@@ -15,20 +15,22 @@ import ipywidgets as widgets
 from PIL import Image, ImageDraw
 
 from .cases import OUTCOMES, Case, Cases, Runs, gather, outcomes
+from .markup import as_html, chip
 from ..core.errors import InputError
-from ..data.drawing import colour, draw_boxes
+from ..data.drawing import colour, draw_people
+from ..data.labels import labels_of, numbered
 from ..data.photos import open_photo
-from ..data.sample import Sample, sentence
+from ..data.sample import Sample
 from ..evaluation.metrics import SEEN_AS
 from ..evaluation.predictions import Prediction
 
-# %% ../../nbs/lib/apps/browser.ipynb #89534c08
+# %% ../../nbs/lib/apps/browser.ipynb #badc7ab1
 def _person(number: int) -> str:
-    return f'<b style="background: {colour(number)}; color: white; padding: 0 4px">PERSON{number}</b>'
+    return chip(f"PERSON{number}", number)
 
 
 def _statement(sample: Sample) -> str:
-    return sentence(_person(word) if isinstance(word, int) else escape(word, quote=False) for word in sample.statement)
+    return as_html((f"PERSON{word}", word) if isinstance(word, int) else word for word in sample.statement)
 
 # %% ../../nbs/lib/apps/browser.ipynb #52fe16e1
 def _chosen(prediction: Prediction, link: int) -> str:
@@ -72,34 +74,41 @@ def _text(case: Case, run: str | None, owners: list[list[int]]) -> str:
     }
     return "".join(f'<div class="{name}" style="margin-bottom: 12px">{part}</div>' for name, part in parts.items())
 
-# %% ../../nbs/lib/apps/browser.ipynb #640909fc
-def _picture(case: Case, owners: list[list[int]], width: int = 640) -> Image.Image:
-    "The photo with its candidates. An object is tinted in its person's colour, or else outlined in white."
-    photo = open_photo(case.scene.photo, case.sample.origin, scale=min(width / case.scene.size[0], 1))
-    objects = case.scene.objects * (photo.size * 2) if owners else []
+# %% ../../nbs/lib/apps/browser.ipynb #8de56c97
+_FRAME = 1160, 800  # twice what the picture takes on a laptop's screen
+
+
+def _picture(case: Case, run: str | None, owners: list[list[int]]) -> Image.Image:
+    "The photo with its true and chosen persons. An object is tinted in its person's colour, or else just outlined."
+    photo = open_photo(case.scene.photo, case.sample.origin, scale=min(_FRAME[0] / case.scene.size[0], 1))
+    people = (case.people * (photo.size * 2)).tolist()
+    objects = (case.scene.objects * (photo.size * 2)).tolist() if owners else []
     pen = ImageDraw.Draw(photo, "RGBA")
     for box, some in zip(objects, owners):
         for person in some:
-            pen.rectangle(box.tolist(), colour(person) + "70")
-    labels = [label if some else "" for label, some in zip(case.scene.labels, owners)] if owners else []
-    return draw_boxes(photo, (case.people * (photo.size * 2)).tolist(), list(objects), width, labels=labels)
+            pen.rectangle(box, colour(person) + "70")
+    names = [label if some else "" for label, some in zip(case.scene.labels, owners)] if owners else []
+    named = labels_of(case.sample, case.predictions[run].boxes if run in case.predictions else None)
+    return draw_people(photo, people, numbered(len(people), named), _FRAME, 26, objects, names).picture
 
-# %% ../../nbs/lib/apps/browser.ipynb #7a59c8ab
+# %% ../../nbs/lib/apps/browser.ipynb #52e4bee2
 _SNUG = {"description_width": "auto"}
+_ALL = ""  # the value of a menu that leaves nothing out. With None, the menu would be blank.
+_PICTURE = {"max_width": "min(580px, 100%)", "max_height": "400px", "object_fit": "contain"}
 
 
 def _menu(name: str, values: Sequence[str], everything: bool = True) -> widgets.Dropdown:
-    options: list[tuple[str, str | None]] = [(value, value) for value in dict.fromkeys(values)]
+    options = [(value, value) for value in dict.fromkeys(values)]
     layout = {"width": "auto", "max_width": "24em", "display": None if values else "none"}
-    options = [("all", None), *options] if everything else options
+    options = [("all", _ALL), *options] if everything else options
     return widgets.Dropdown(description=name, options=options, layout=layout, style=_SNUG)
 
 
 def _slider(name: str, value: float, tooltip: str) -> widgets.FloatLogSlider:  # most IoUs are tiny
-    look = {"description": name, "tooltip": tooltip, "layout": {"width": "420px"}, "style": _SNUG}
+    look = {"description": name, "tooltip": tooltip, "layout": {"width": "270px"}, "style": _SNUG}
     return widgets.FloatLogSlider(max(value, 1e-4), min=-4, max=0, step=0.05, continuous_update=False, **look)
 
-# %% ../../nbs/lib/apps/browser.ipynb #fa426f34
+# %% ../../nbs/lib/apps/browser.ipynb #d0a1a076
 class Browser(widgets.VBox):
     "The cases that its menus select, one at a time."
 
@@ -111,14 +120,13 @@ class Browser(widgets.VBox):
         self.outcome = _menu("Outcome", list(OUTCOMES) if cases.runs else [])
         self.t1 = _slider("T1", cases.config.t1, "An object's IoU with its person must exceed this")
         self.t2 = _slider("T2", cases.config.t2, "Its IoU with anyone else must stay below this")
-        self.back, self.next = widgets.Button(description="Back"), widgets.Button(description="Next")
+        self.back, self.next = (widgets.Button(description=name, layout={"width": "6em"}) for name in ("Back", "Next"))
         self.place = widgets.BoundedIntText(1, min=1, layout={"width": "6em"})
         self.count, self.text = widgets.Label().add_class("count"), widgets.HTML(layout={"flex": "1 1 260px"})
-        self.picture = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
+        self.picture = widgets.Image(format="jpeg", layout=_PICTURE)
         rows = [
             [self.run, self.split, self.type, self.outcome],
-            [self.back, self.next, self.place, self.count],
-            [self.t1, self.t2],
+            [self.back, self.next, self.place, self.count, self.t1, self.t2],
             [self.picture, self.text],
         ]
         wrapped = {"flex_flow": "row wrap", "align_items": "flex-start", "grid_gap": "0 12px"}
@@ -139,8 +147,8 @@ class Browser(widgets.VBox):
         prediction = case.predictions.get(self.run.value)
         return (
             case.split == self.split.value
-            and self.type.value in (None, case.type)
-            and self.outcome.value in (None, *(outcomes(case.sample, prediction) if prediction else ()))
+            and self.type.value in (_ALL, case.type)
+            and self.outcome.value in (_ALL, *(outcomes(case.sample, prediction) if prediction else ()))
         )
 
     def _select(self, _: object = None) -> None:
@@ -164,7 +172,7 @@ class Browser(widgets.VBox):
             owners = case.owners(self.t1.value, self.t2.value)
             text = _text(case, self.run.value, owners)
             try:
-                _picture(case, owners).save(jpeg, "JPEG", quality=90, subsampling=0)
+                _picture(case, self.run.value, owners).save(jpeg, "JPEG", quality=90, subsampling=0)
             except InputError as e:
                 text += escape(str(e))
         self.text.value = f'<div style="line-height: 1.7; overflow-wrap: anywhere">{text}</div>'

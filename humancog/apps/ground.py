@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #d57a27d6
+# %% ../../nbs/lib/apps/ground.ipynb #67374ece
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .grounding import Grounding, Person
+from .grounding import Grounding, Person, TooFewPeople
 from ..core.config import Config, DataConfig, FeatureConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
@@ -64,7 +64,7 @@ def _checked(boxes: Any, size: Size) -> list[Box]:
     check_on_photo(people, size, "`boxes`")
     return [box[:4] for box in people]
 
-# %% ../../nbs/lib/apps/ground.ipynb #4b6646a8
+# %% ../../nbs/lib/apps/ground.ipynb #64f9dbe1
 _MOST_FOUND = 10
 
 
@@ -72,7 +72,7 @@ def _candidates(found: Detections, size: Size) -> tuple[list[Box], str]:
     "Give the people among `found`, in pixels and from left to right, and a note if some are left out."
     everyone = (people_among(found).astype(float) * (size * 2)).round(1)
     if not len(everyone):
-        raise InputError("No person was found in the photo. If there are some, give their `boxes`.")
+        raise TooFewPeople("No person was found in the photo.")
     note = f"Of the {len(everyone)} people found, only the {_MOST_FOUND} biggest were considered."
     return sorted(map(tuple, everyone[:_MOST_FOUND].tolist())), note if len(everyone) > _MOST_FOUND else ""
 
@@ -99,7 +99,7 @@ def _person(name: str, made: Prediction, link: int, people: Sequence[Box]) -> Pe
     probs, rivals = (made.probs[link], made.rivals()[link]) if made.probs else ([], [])
     return Person(name, number, None if number is None else people[number], probs, rivals, nobody)
 
-# %% ../../nbs/lib/apps/ground.ipynb #362c2a77
+# %% ../../nbs/lib/apps/ground.ipynb #c7589cba
 class Grounder:
     "A system, the models that look for it, and the last photo."
 
@@ -129,10 +129,8 @@ class Grounder:
         (words, names), system = parse_free_text(statement), self.system
         seen = self._look(photo, boxes)
         if len(names) > len(seen.people):
-            raise InputError(
-                f"The statement names {len(names)} persons, but the photo has {len(seen.people)}. Use fewer names, or "
-                "give `boxes` if someone was missed."
-            )
+            cause = f"The statement names {len(names)} persons, but the photo has {len(seen.people)}."
+            raise TooFewPeople(cause, seen.people)
         sample = Sample("", "", tuple(seen.people), words)  # its links only tell the persons apart
         example = Example(words, seen.scene, tuple(sample.links), "The statement")
         system.accept(example)

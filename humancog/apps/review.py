@@ -5,10 +5,8 @@
 # %% auto #0
 __all__ = ['Review', 'review_table']
 
-# %% ../../nbs/lib/apps/review.ipynb #6386d0a8
-import base64
+# %% ../../nbs/lib/apps/review.ipynb #d494a7b4
 import getpass
-import io
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,11 @@ import anywidget
 import pandas as pd
 import traitlets
 
+from .stage import SCRIPT, STYLE, staged_photo
 from ..core.errors import InputError
 from ..data.dataset import Dataset
-from ..data.drawing import colour, draw_boxes
-from ..data.photos import check_photos, fractions, inside, open_photo
+from ..data.labels import numbered
+from ..data.photos import check_photos, inside, open_photo
 from humancog.data.reviews import (
     Verdict,
     blind,
@@ -33,124 +32,141 @@ from humancog.data.reviews import (
 from ..data.sample import Sample, left_to_right
 from ..evaluation.agreement import findings
 
-# %% ../../nbs/lib/apps/review.ipynb #6ad29af3
+# %% ../../nbs/lib/apps/review.ipynb #c23b8af2
 def _question(sample: Sample, images: Path) -> dict[str, Any]:
     shown, photo = blind(sample), open_photo(inside(images, sample.img_fn, sample.origin), sample.origin)
-    picture, jpeg = draw_boxes(photo, shown.boxes, width=900, first=1), io.BytesIO()
-    picture.info.clear()  # a photo's comment could say who is in it
-    picture.save(jpeg, "JPEG", quality=90, subsampling=0)
-    return asdict(shown) | {
-        "photo": "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode(),
-        "boxes": [fractions(box, photo.size) for box in shown.boxes],
-        "colours": [colour(place) for place in range(len(shown.boxes))],
-    }
+    labels = numbered(len(shown.boxes), first=1)
+    return asdict(shown) | {"photo": staged_photo(photo, shown.boxes, labels, frame=(900, 370))}
 
-# %% ../../nbs/lib/apps/review.ipynb #345f1927
-_SCRIPT = """
-const GLANCE = 300;  // milliseconds for which a photo is shown before it can be answered
-const make = (tag, className, ...children) => {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
-};
+# %% ../../nbs/lib/apps/review.ipynb #b14525af
+_BAR = """
+function button(label, key, onclick, { disabled = false, chosen = false } = {}) {
+  const node = make("button", chosen ? "chosen" : "", label, key ? make("kbd", "", key) : "");
+  return Object.assign(node, { onclick, disabled, tabIndex: -1 });
+}
 
-function render({ model, el }) {
-  const root = el.appendChild(make("div", "review mathjax_ignore tex2jax_ignore"));
+function progressBar(view, act) {
+  return make("div", "row",
+    make("b", "place", view.place === view.total ? "Finished" : `Statement ${view.place + 1} of ${view.total}`),
+    Object.assign(make("progress", ""), { max: view.total, value: view.answered }),
+    make("span", "count", `${view.answered} answered by ${view.reviewer}`),
+    make("span", "gap"),
+    button("Back", "←", act.back, { disabled: !view.place }),
+    button("Forward", "→", act.forward, { disabled: !view.verdict }),
+  );
+}
+"""
+
+# %% ../../nbs/lib/apps/review.ipynb #6d520a3a
+_QUESTION = """
+function question(view, image, picks, act) {
+  const chosen = picks.length || !Array.isArray(view.verdict) ? picks : view.verdict;
+  const asked = Math.min(picks.length, view.names.length - 1);
+  const name = (person) => make("span", person === asked ? "name asked" : "name", view.names[person]);
+  const words = view.texts.flatMap((text, n) => (n ? [name(view.mentions[n - 1]), text] : [text]));
+  const hint = make("div", "hint keys", "Click a person or a number. To use the keys, click the statement first.");
+
+  const stage = makeStage(view.photo, image);
+  chosen.forEach((box, person) => stage.areas[box].append(name(person)));
+  stage.frame.onclick = (event) => {
+    const people = stage.peopleAt(event);
+    if (people.length === 1) act.pick(people[0]);
+    if (people.length < 2) return;
+    hint.className = "hint unclear";
+    hint.textContent = `Boxes ${people.map((box) => box + 1).join(" and ")} overlap there. Click a number.`;
+  };
+
+  const number = (box) => button(`${box + 1}`, box === 9 && "0", () => act.pick(box), { chosen: chosen.includes(box) });
+  const answers = make("div", "row",
+    "Who is", name(asked), "?",
+    ...view.boxes.map((_, box) => stage.standFor(number(box), box)),
+    make("span", "gap"),
+    button("Undo", "⌫", act.undo, { disabled: !picks.length }),
+    button("Ambiguous", "A", act.ambiguous, { chosen: view.verdict === "ambiguous" }),
+    button("Unreadable", "U", act.unreadable, { chosen: view.verdict === "unreadable" }),
+  );
+  return [make("div", "statement", ...words), answers, stage.node, hint];
+}
+"""
+
+# %% ../../nbs/lib/apps/review.ipynb #186b613b
+_KEYS = """
+function listenToKeys(root, act) {
+  const keys = { a: act.ambiguous, u: act.unreadable, backspace: act.undo };
+  Object.assign(keys, { arrowleft: act.back, arrowright: act.forward });
+  [..."1234567890"].forEach((digit, box) => (keys[digit] = () => act.pick(box)));
+
   root.tabIndex = 0;
-  root.dataset.lmSuppressShortcuts = "true";  // JupyterLab leaves the keys to us
-  let view, picks, image;
-  const enter = (state) => (root.dataset.state = state);  // waiting, then shown, then ready
-
-  function send(action) {
-    if (root.dataset.state === "waiting") return;
-    enter("waiting");
-    model.send({ turn: view.turn, action });
-  }
-  const ready = () => root.dataset.state === "ready" && view.photo;
-  const flag = (name) => ready() && send(name);
-  function pick(box) {
-    if (!ready() || box >= view.boxes.length || picks.includes(box)) return;
-    picks.push(box);
-    draw();
-    if (picks.length === view.names.length) send(picks);
-  }
-  function undo() {
-    if (ready()) picks.pop(), draw();
-  }
-  const keys = { a: () => flag("ambiguous"), u: () => flag("unreadable"), backspace: undo };
-  Object.assign(keys, { arrowleft: () => send("back"), arrowright: () => send("forward") });
-  [..."1234567890"].forEach((digit, box) => (keys[digit] = () => pick(box)));
-
-  function button(label, key, onclick, { disabled = false, chosen = false } = {}) {
-    const node = make("button", chosen ? "chosen" : "", label, key ? make("kbd", "", key) : "");
-    return Object.assign(node, { onclick, disabled, tabIndex: -1 });
-  }
-  function question() {
-    const chosen = picks.length || !Array.isArray(view.verdict) ? picks : view.verdict;
-    const asked = Math.min(picks.length, view.names.length - 1);
-    const name = (person) => make("span", person === asked ? "name asked" : "name", view.names[person]);
-    const words = view.texts.flatMap((text, n) => (n ? [name(view.mentions[n - 1]), text] : [text]));
-    const photo = make("div", "photo", image), answers = make("div", "row", "Who is", name(asked), "?");
-    view.boxes.forEach(([x1, y1, x2, y2], box) => {
-      const person = chosen.indexOf(box), area = make("div", "box", person < 0 ? "" : name(person));
-      area.style.inset = [y1, 1 - x2, 1 - y2, x1].map((share) => `${100 * share}%`).join(" ");
-      area.style.zIndex = Math.round(1e4 * (1 - (x2 - x1) * (y2 - y1)));  // a small box lies on a large one
-      area.onclick = () => pick(box);
-      const number = button(`${box + 1}`, box === 9 && "0", area.onclick, { chosen: person >= 0 });
-      number.classList.add("number");
-      number.style.background = view.colours[box];
-      number.onmouseenter = number.onmouseleave = (event) => area.classList.toggle("lit", event.type === "mouseenter");
-      photo.append(area);
-      answers.append(number);
-    });
-    answers.append(
-      make("span", "gap"),
-      button("Undo", "⌫", undo, { disabled: !picks.length }),
-      button("Ambiguous", "A", keys.a, { chosen: view.verdict === "ambiguous" }),
-      button("Unreadable", "U", keys.u, { chosen: view.verdict === "unreadable" }),
-    );
-    return [make("div", "statement", ...words), answers, photo];
-  }
-  function draw() {
-    const end = view.place === view.total;
-    const top = make("div", "row",
-      make("b", "place", end ? "Finished" : `Statement ${view.place + 1} of ${view.total}`),
-      Object.assign(make("progress", ""), { max: view.total, value: view.answered }),
-      make("span", "count", `${view.answered} answered by ${view.reviewer}`),
-      make("span", "gap"),
-      button("Back", "←", keys.arrowleft, { disabled: !view.place }),
-      button("Forward", "→", keys.arrowright, { disabled: !view.verdict }),
-    );
-    const done = make("div", "done", `All ${view.total} ${view.split} statements are answered and saved. Thank you.`);
-    root.replaceChildren(top, make("div", "problem", view.problem), ...(view.photo ? question() : end ? [done] : []),
-      make("div", "hint", "Click a person or a button. To use the keys, click the statement first."),
-      make("div", "stalled", "Waiting for the kernel. If it was restarted, run the notebook again."),
-    );
-  }
-  async function show() {
-    const next = model.get("view"), photo = new Image();
-    enter("waiting");
-    if (next.photo) await Object.assign(photo, { src: next.photo, alt: "The photo" }).decode();
-    if (next !== model.get("view")) return;
-    [view, picks, image] = [next, [], photo];
-    draw();
-    enter("shown");
-    const allow = () => view === next && root.dataset.state === "shown" && enter("ready");
-    requestAnimationFrame(() => setTimeout(allow, GLANCE));
-  }
-
   root.onkeydown = (event) => {
-    const act = keys[event.key.toLowerCase()];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
+    const action = keys[event.key.toLowerCase()];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     event.stopPropagation();
-    if (!event.repeat || event.key.startsWith("Arrow")) act();
+    if (!event.repeat || event.key.startsWith("Arrow")) action();
   };
   root.onmousedown = (event) => {  // the buttons are drawn anew, and would take the focus with them
     event.preventDefault();
     event.stopPropagation();
     root.focus({ preventScroll: true });
   };
+}
+"""
+
+# %% ../../nbs/lib/apps/review.ipynb #a34cb287
+_TURNS = """
+const GLANCE = 300;  // milliseconds for which a photo is shown before it can be answered
+
+function render({ model, el }) {
+  const root = makeScreen(el, "review");
+  let view, picks, image;
+  const enter = (state) => (root.dataset.state = state);  // waiting, then shown, then ready
+  const ready = () => root.dataset.state === "ready" && view.photo;
+
+  function send(action) {
+    if (root.dataset.state === "waiting") return;
+    enter("waiting");
+    model.send({ turn: view.turn, action });
+  }
+  const act = {
+    back: () => send("back"),
+    forward: () => send("forward"),
+    ambiguous: () => ready() && send("ambiguous"),
+    unreadable: () => ready() && send("unreadable"),
+    undo() {
+      if (!ready()) return;
+      picks.pop();
+      draw();
+    },
+    pick(box) {
+      if (!ready() || box >= view.boxes.length || picks.includes(box)) return;
+      picks.push(box);
+      draw();
+      if (picks.length === view.names.length) send(picks);
+    },
+  };
+
+  function draw() {
+    const done = make("div", "done", `All ${view.total} ${view.split} statements are answered and saved. Thank you.`);
+    root.replaceChildren(
+      progressBar(view, act),
+      make("div", "problem", view.problem),
+      ...(view.photo ? question(view, image, picks, act) : view.place === view.total ? [done] : []),
+      make("div", "stalled", "Waiting for the kernel. If it was restarted, run the notebook again."),
+    );
+  }
+  async function show() {
+    enter("waiting");
+    const next = model.get("view"), loaded = next.photo && (await loadImage(next.photo));
+    if (next !== model.get("view")) return;
+    [view, picks, image] = [next, [], loaded];
+    draw();
+    if (document.activeElement === root) root.scrollIntoView({ block: "nearest" });
+    enter("shown");
+    const allow = () => view === next && root.dataset.state === "shown" && enter("ready");
+    requestAnimationFrame(() => setTimeout(allow, GLANCE));
+  }
+
+  listenToKeys(root, act);
   model.on("change:view", show);
   show();
   return () => model.off("change:view", show);
@@ -158,47 +174,40 @@ function render({ model, el }) {
 export default { render };
 """
 
-# %% ../../nbs/lib/apps/review.ipynb #3c507767
-_STYLE = """
-.review {
-  --ink: var(--jp-ui-font-color0, black); --paper: var(--jp-layout-color0, white);
-  position: relative; display: grid; gap: 10px; max-width: 900px; padding: 12px; outline: none;
-  border: 2px solid var(--jp-border-color2, #ddd); border-radius: 8px; color: var(--ink);
-  font: 14px var(--jp-ui-font-family, sans-serif);
+# %% ../../nbs/lib/apps/review.ipynb #b5bb3e65
+_LOOK = """
+.humancog-screen.review {
   &:focus { border-color: currentColor; }
-  .row { display: flex; flex-wrap: wrap; align-items: center; gap: 6px; }
-  .gap { flex: 1; }
+  &:focus .hint.keys { visibility: hidden; }
+  .hint.unclear { opacity: 1; font-weight: 700; }
   progress { accent-color: gray; }
-  .statement { min-height: 3.2em; font-size: 18px; line-height: 1.6; overflow-wrap: anywhere; }
-  .name { padding: 1px 5px; border: 1px solid #888; border-radius: 4px; background: var(--paper); }
-  .name { font-size: 0.85em; font-weight: 600; white-space: nowrap; }
-  .name.asked { background: var(--ink); color: var(--paper); }
-  button { height: 32px; padding: 0 10px; border: 1px solid #888; border-radius: 5px; cursor: pointer; }
-  button { background: none; color: inherit; font: inherit; }
-  button:disabled { opacity: 0.35; cursor: default; }
-  button.number { min-width: 34px; border: none; color: white; font-weight: 700; }
-  button.chosen { outline: 3px solid var(--ink); outline-offset: 1px; }
   kbd { margin-left: 6px; opacity: 0.65; font: inherit; font-size: 12px; }
-  .photo { position: relative; justify-self: center; isolation: isolate; }
-  .photo img { display: block; max-width: 100%; max-height: 60vh; }
-  .box { position: absolute; display: flex; align-items: end; justify-content: center; cursor: pointer; }
-  .box:hover, .box.lit { background: #fff3; outline: 2px solid white; }
-  .done { padding: 60px 0; font-size: 18px; text-align: center; }
-  .problem, .stalled { color: var(--jp-error-color1, #c00); }
-  .problem:empty { display: none; }
-  .hint { opacity: 0.7; }
-  &:focus .hint { visibility: hidden; }
-  .stalled { position: absolute; inset: 0; padding: 60px; background: var(--paper); font-size: 18px; }
-  .stalled { visibility: hidden; text-align: center; }
+  button.chosen { outline: 3px solid var(--ink); outline-offset: 1px; }
+
+  .statement { min-height: 3em; overflow-y: auto; font-size: 18px; line-height: 1.5; overflow-wrap: anywhere; }
+  .name {
+    padding: 1px 5px; border: 1px solid #888; border-radius: 4px; background: var(--paper);
+    font-size: 0.85em; font-weight: 600; white-space: nowrap;
+  }
+  .name.asked { background: var(--ink); color: var(--paper); }
+  .box, .tag { cursor: pointer; }
+  .box { display: flex; align-items: end; justify-content: center; }
+  .box:has(.name) { outline: 4px solid white; box-shadow: 0 0 0 6px black; }
+
+  .done { margin: auto; font-size: 18px; }
+  .stalled {
+    position: absolute; inset: 0; padding: 60px; visibility: hidden;
+    background: var(--paper); color: var(--jp-error-color1, #c00); font-size: 18px; text-align: center;
+  }
   &[data-state="waiting"] .stalled { visibility: visible; transition: visibility 0s 4s; }
 }
 """
 
-# %% ../../nbs/lib/apps/review.ipynb #9e720fdd
+# %% ../../nbs/lib/apps/review.ipynb #4a75ab45
 class Review(anywidget.AnyWidget):
     "A blind review of one split, which opens at the first statement that its reviewer has not answered."
 
-    _esm, _css = _SCRIPT, _STYLE
+    _esm, _css = SCRIPT + _BAR + _QUESTION + _KEYS + _TURNS, STYLE + _LOOK
     view = traitlets.Dict().tag(sync=True)
 
     def __init__(

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['host_of', 'Server', 'try_out', 'ask_all']
 
-# %% ../../../nbs/lib/systems/chat/server.ipynb #03578662
+# %% ../../../nbs/lib/systems/chat/server.ipynb #6060c16a
 import os
 import sys
 from collections.abc import Sequence
@@ -18,8 +18,9 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ...core.errors import InputError
+from ...data.drawing import data_url
 from .completions import Completion, Failed, Kept, completion_of, one_line, without_key
-from .requests import Request, Style, body, data_url
+from .requests import Request, Style, body
 
 # %% ../../../nbs/lib/systems/chat/server.ipynb #c05d1aed
 def host_of(endpoint: str) -> str:
