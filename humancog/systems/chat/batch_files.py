@@ -58,7 +58,7 @@ class _Line(msgspec.Struct):
     response: _Response | None = None
     error: Any = None
 
-# %% ../../../nbs/lib/systems/chat/batch_files.ipynb #a39fa81b
+# %% ../../../nbs/lib/systems/chat/batch_files.ipynb #1e1cd19e
 def _lines(path: Path) -> Iterator[tuple[str, _Line]]:
     "Yield each reply after its file and line. One with log-probabilities can be longer than `read_lines` allows."
     with reading(path) as file:
@@ -67,7 +67,7 @@ def _lines(path: Path) -> Iterator[tuple[str, _Line]]:
                 continue
             origin, remedy = f"{path}, line {number}", "Give the whole file of replies that the batch job wrote."
             try:
-                line = msgspec.json.decode(text, type=_Line)
+                line = msgspec.json.decode(text, type=_Line, strict=False)
             except msgspec.DecodeError as e:
                 raise InputError(f"{origin}: {e}. {remedy}") from None
             if not (line.response or line.error) or not re.fullmatch("[0-9a-f]{32}", line.custom_id):

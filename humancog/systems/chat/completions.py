@@ -86,7 +86,7 @@ class Failed(InputError):
         super().__init__(f"HTTP {status}: {one_line(words, 900)}")
         self.status, self.words = status, one_line(words, 300)
 
-# %% ../../../nbs/lib/systems/chat/completions.ipynb #3a7699cd
+# %% ../../../nbs/lib/systems/chat/completions.ipynb #52f1511b
 _FILTERED = re.compile("content_filter|content_policy|data_inspection_failed")
 
 
@@ -100,6 +100,8 @@ def completion_of(status: int, text: str) -> Completion:
     except msgspec.DecodeError:
         raise Failed(status, text) from None
     if status != 200 or not completion.choices or completion.choices[0].finish_reason in ("error", "abort"):
+        raise Failed(status, text)
+    if completion.choices[0] == Choice():  # it holds nothing at all
         raise Failed(status, text)
     return completion
 

@@ -27,14 +27,14 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
 def _answer_part(text: str) -> str:
     return _blanked(_REASON, _blanked(_THINKING, text))
 
-# %% ../../../nbs/lib/systems/chat/reading.ipynb #68a7b206
-_DRESS = r"""[ \t*_"'`<(\[]*"""
+# %% ../../../nbs/lib/systems/chat/reading.ipynb #9b475c9d
+_DRESS = r"""[ \t\xa0*_"'`<(\[]*"""
 _MARK = r"(?![AI] [a-z])([A-Z]{1,2})(?![\w'’])(?![ *]*(?:/|,|or|and)[ *]*[A-Z]\b)"
 
 
 def find_mark(text: str, name: str, alone: bool) -> re.Match[str] | None:
     "Find the last mark that `text` gives to `name`. A person who is `alone` in the statement need not be named."
-    named = [rf"\b(?i:{name}){_DRESS}{link}{_DRESS}(?i:letter |marked )?{_MARK}" for link in ("[:=–—-]", " is ")]
+    named = [rf"\b(?i:{name}){_DRESS}{link}{_DRESS}(?i:letter |marked )?{_MARK}" for link in ("[:：=–—-]", " is ")]
     bare = [rf"\A\W*(?i:(?:answer|letter)\W+)?{_MARK}\W*?(?:nobody fits\W*?)?(?:\n|\Z)"] if alone else []
     for pattern in named + bare:
         if found := list(re.finditer(pattern, _answer_part(text))):
