@@ -86,7 +86,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #9617d597
+# %% ../nbs/lib/cli.ipynb #d43bd1d6
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -101,7 +101,7 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
         return sub
 
     build = command(_build, "Make a data set. No photo is opened.", _settings("images", "vcr", "paper_rules"))
-    build.add_argument("src", help="A VCR folder, a Flickr30k Entities folder, or files of statements")
+    build.add_argument("src", help="A folder of VCR, Flickr30k Entities or statements, or one .jsonl or .csv file")
     build.add_argument("--out", required=True, help="The data set's folder")
 
     extracting = _settings("data", "images", "store", "preset", "detector", "encoder", "processes")
@@ -110,8 +110,10 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     command(_train, "Train a system and score it. Builds and extracts whatever is missing.", training, more=True)
 
     predict = command(_predict, "Predict a box for each link.", _settings("images", "model", "decoding"), more=True)
-    predict.add_argument("file", help="Samples, as JSON Lines")
-    predict.add_argument("--out", required=True, help="Where the predictions go")
+    predict.add_argument("file", help="Statements, with or without boxes, as JSON Lines or CSV")
+    predict.add_argument(
+        "--out", required=True, help="Where the predictions go: JSON Lines, or a table if it ends in .csv"
+    )
     predict.add_argument("--run", help="A folder that `humancog train` made")
 
     score = command(_score, "Give the accuracy of anyone's predictions.", {})

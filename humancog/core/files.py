@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['T', 'MAX_LINE', 'user_path', 'check_replaceable', 'output_path', 'writing', 'sweep', 'staged', 'write_bytes',
-           'write_json', 'json_lines', 'reading', 'read_json', 'read_lines', 'read_records', 'digest', 'file_digest']
+           'write_json', 'json_lines', 'reading', 'read_json', 'read_lines', 'as_record', 'read_records', 'digest',
+           'file_digest']
 
 # %% ../../nbs/lib/core/files.ipynb #40283cec
 import errno
@@ -181,7 +182,7 @@ def read_lines(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
             if line.strip():
                 yield origin, _decode(line, decoder, origin)
 
-# %% ../../nbs/lib/core/files.ipynb #9c69d786
+# %% ../../nbs/lib/core/files.ipynb #ad845ba1
 @lru_cache
 def _odd_keys(keys: tuple[str, ...]) -> dict[str, str]:
     "The keys that are not written plainly, each with its plain form, unless that is a key too."
@@ -189,15 +190,19 @@ def _odd_keys(keys: tuple[str, ...]) -> dict[str, str]:
     return {key: meant for key, meant in plain.items() if meant not in keys}
 
 
+def as_record(record: dict[str, Any], kind: type[T], origin: str) -> T:
+    "Give a record the type `kind`, whatever the letter case of its keys."
+    for key, meant in _odd_keys(tuple(record)).items():
+        record[meant] = record[key]
+    try:
+        return msgspec.convert(record, kind, strict=False)
+    except msgspec.ValidationError as e:
+        raise InputError(f"{origin}: {e}. {_SEE_FORMAT}") from None
+
+
 def read_records(path: Path, kind: type[T]) -> Iterator[tuple[str, T]]:
-    "Yield each record of a JSON Lines file after its origin, whatever the letter case of its keys."
-    for origin, record in read_lines(path, dict[str, Any]):
-        for key, meant in _odd_keys(tuple(record)).items():
-            record[meant] = record[key]
-        try:
-            yield origin, msgspec.convert(record, kind, strict=False)
-        except msgspec.ValidationError as e:
-            raise InputError(f"{origin}: {e}. {_SEE_FORMAT}") from None
+    "Yield each record of a JSON Lines file after its origin."
+    return ((origin, as_record(record, kind, origin)) for origin, record in read_lines(path, dict[str, Any]))
 
 # %% ../../nbs/lib/core/files.ipynb #7a2ca43c
 def digest(*parts: object) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_source', 'build', 'open_data', 'dataset_of', 'small_demo']
 
-# %% ../../nbs/lib/data/build.ipynb #c028f9ea
+# %% ../../nbs/lib/data/build.ipynb #32c65804
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -16,10 +16,11 @@ from ..core.config import DataConfig
 from ..core.errors import InputError
 from ..core.files import digest, staged, user_path
 from ..core.settings import project
-from .dataset import Dataset, Report, is_dataset, read_dataset, statistics
+from .dataset import SPLITS, Dataset, Report, is_dataset, read_dataset, statistics
 from .demo import write_demo
 from .sample import Sample
-from .sample_files import check_unique
+from .sample_files import Lines, check_unique
+from .sources.own import own_contents
 from .sources.registry import source_of
 from .sources.source import Contents, Request
 from .statements import Dropped, split_samples
@@ -67,21 +68,25 @@ def read_source(src: Path, images: Path | None = None, vcr: Path | None = None, 
         warnings.warn(f"`vcr` is not read: it is for released statements, and {src} has none.", stacklevel=2)
     return _assemble(source.read(Request(src, images, vcr, paper_rules)), paper_rules)
 
-# %% ../../nbs/lib/data/build.ipynb #eba4112b
+# %% ../../nbs/lib/data/build.ipynb #13142c52
 def _given(path: str | Path | None) -> Path | None:
     return user_path(path) if path else None
 
 
 def build(
-    src: str | Path,  # a VCR folder, a Flickr30k Entities folder, or the released HumanCog files
+    src: Lines,  # a folder of VCR, Flickr30k Entities or statements; one file of statements; or records
     out: str | Path,  # the data set's folder
     images: str | Path | None = None,  # where the photos are, if not in their usual place in `src`
     vcr: str | Path | None = None,  # a VCR folder, from which released statements get their photos and types
     paper_rules: bool = False,  # use only the rules for the paper's seven question types
 ) -> Dataset:
     "Build a data set and save it. No photo is opened."
-    src, out = user_path(src), user_path(out)
-    if out.resolve() == src.resolve():
+    out = user_path(out)
+    if not isinstance(src, str | Path):
+        if vcr or paper_rules:
+            raise InputError("`vcr` and `paper_rules` are not read for records. Leave them out.")
+        return _assemble(own_contents(src, _given(images)), False).save(out)
+    if (src := user_path(src)).resolve() in [out.resolve(), *(out.resolve() / f"{name}.jsonl" for name in SPLITS)]:
         raise InputError(f"{out} is the source, whose files would be lost. Choose another `out`.")
     return read_source(src, _given(images), _given(vcr), paper_rules).save(out)
 

@@ -5,49 +5,92 @@
 # %% auto #0
 __all__ = ['predict', 'Evaluation', 'evaluate']
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #03db5747
+# %% ../../nbs/lib/jobs/predicting.ipynb #2123f737
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tqdm.auto import tqdm
+
+from ..apps.ground import people_in, scene_maker_for
 from ..core.config import DataConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
-from ..core.files import json_lines, user_path, write_bytes
 from ..core.hardware import this_process
 from ..core.settings import chosen
+from ..data.asked import Asked, read_asked
 from ..data.build import dataset_of
 from ..data.dataset import Dataset
-from ..data.sample_files import image_folder, read_samples
+from ..data.photos import inside, photo_size
+from ..data.sample import Sample
+from ..data.sample_files import Lines, image_folder
 from ..evaluation.metrics import Score, score_predictions
-from ..evaluation.predictions import Prediction, predictions_path
+from ..evaluation.predictions import Prediction, predictions_path, write_predictions
 from ..systems.registry import system_named
-from ..training.loading import apply
+from ..systems.system import System
+from ..training.loading import apply, apply_system, chosen_system
 from ..training.runs import Run, read_run
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #8a1c454e
+# %% ../../nbs/lib/jobs/predicting.ipynb #65b2ee00
+def _find_people(samples: Sequence[Sample], images: Path, system: System, settings: dict[str, Any]) -> list[Sample]:
+    lacking = {sample.img_fn: sample.origin for sample in samples if not sample.boxes}
+    photos = {name: inside(images, name, origin) for name, origin in lacking.items()}
+    for name, photo in photos.items():  # first, so that a missing photo costs no time
+        photo_size(photo, lacking[name])
+    maker = scene_maker_for(system, settings) if photos else None
+    progress = tqdm(photos.items(), "Finding people", unit=" photos", delay=2, leave=False)
+    found = {name: tuple(people_in(photo, maker, lacking[name])) for name, photo in progress if maker}
+    return [sample if sample.boxes else replace(sample, boxes=found[sample.img_fn]) for sample in samples]
+
+# %% ../../nbs/lib/jobs/predicting.ipynb #21b6811c
+def _has_enough_people(sample: Sample) -> bool:
+    return len(sample.persons) <= len(sample.boxes)
+
+
+def _unanswered(sample: Sample) -> Prediction:
+    problem = f"too few people were found: {len(sample.boxes)}, for {len(sample.persons)} in the statement"
+    return Prediction(sample.annot_id, [None] * len(sample.links), problem=problem)
+
+# %% ../../nbs/lib/jobs/predicting.ipynb #012fbe53
+def _predict(asked: Sequence[Asked], run: Run | None, images: Path, settings: dict[str, Any]) -> list[Prediction]:
+    system = chosen_system(run, "predict", **settings)
+    samples = _find_people([each.sample for each in asked], images, system, settings)
+    answers = iter(apply_system(system, run, list(filter(_has_enough_people, samples)), images))
+    made = [next(answers) if _has_enough_people(sample) else _unanswered(sample) for sample in samples]
+    for each, sample, prediction in zip(asked, samples, made):
+        prediction.people = None if each.sample.boxes else list(sample.boxes)
+    return made
+
+# %% ../../nbs/lib/jobs/predicting.ipynb #1904a0c0
+def _remarks(asked: Sequence[Asked], made: Sequence[Prediction]) -> Iterator[str]:
+    pairs = [(each.sample, prediction) for each, prediction in zip(asked, made)]
+    if seen := {sample.img_fn for sample, prediction in pairs if prediction.seen}:
+        yield f"Not a fair test: the run learnt from, or was chosen on, {len(seen):,} of these photos."
+    if open_lines := [(sample.origin, prediction.problem) for sample, prediction in pairs if None in prediction.boxes]:
+        origin, problem = open_lines[0]
+        yield f"{len(open_lines):,} of {len(made):,} statements have a link with no answer, first {origin}: {problem}"
+
+# %% ../../nbs/lib/jobs/predicting.ipynb #35af8e8d
 def predict(
-    file: str | Path,  # samples
+    file: Lines,  # statements, with or without boxes: a JSON Lines file, a CSV file, or records
     run: str | Path | Run | None = None,  # without it, `model` untrained
-    out: str | Path | None = None,  # where to write the predictions
+    out: str | Path | None = None,  # where to write the predictions; a table, if it ends in .csv
     images: str | Path | None = None,  # where the photos are, if not beside `file` or where its data set says
     **settings: Any,
 ) -> list[Prediction]:
     "Predict a box for each link of each line of `file`."
     if settings.get("data"):
         raise InputError("predict does not read `data`: it predicts its file. Leave `data` out, or use `evaluate`.")
-    file, path = user_path(file), predictions_path(out) if out else None
-    samples, folder = read_samples(file), image_folder(file, chosen(DataConfig, {"images": images}).get("images"))
-    made = apply(None if run is None else read_run(run), samples, folder, settings)
+    path = predictions_path(out) if out else None
+    asked, folder = read_asked(file), image_folder(file, chosen(DataConfig, {"images": images}).get("images"))
+    made = _predict(asked, None if run is None else read_run(run), folder, settings)
     if this_process().is_main_process:
-        if seen := {sample.img_fn for sample, prediction in zip(samples, made) if prediction.seen}:
-            print(
-                f"Not a fair test: the run learnt from, or was chosen on, {len(seen):,} of these photos.",
-                file=sys.stderr,
-            )
+        for remark in _remarks(asked, made):
+            print(remark, file=sys.stderr)
         if path:
-            write_bytes(path, json_lines(made))
+            write_predictions(path, asked, made)
     return made
 
 # %% ../../nbs/lib/jobs/predicting.ipynb #9ab2114c

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['register_source', 'source_of']
 
-# %% ../../../nbs/lib/data/sources/registry.ipynb #f3efec52
+# %% ../../../nbs/lib/data/sources/registry.ipynb #7c9a4226
 from pathlib import Path
 
 from ...core.errors import InputError
 from .flickr import FLICKR
+from .own import ONE_FILE
 from .released import STATEMENTS
 from .source import Source
 from .split_files import check_none_skipped
@@ -23,11 +24,13 @@ def register_source(name: str, source: Source) -> None:
     "Add a source, or replace the one of that name."
     _SOURCES[name] = source
 
-# %% ../../../nbs/lib/data/sources/registry.ipynb #32fe7ea4
+# %% ../../../nbs/lib/data/sources/registry.ipynb #c65c0620
 def source_of(folder: Path) -> Source:
-    "The source that can read `folder`."
+    "The source that can read `folder`, which may also be one file of statements."
+    if ONE_FILE.recognises(folder):
+        return ONE_FILE
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give the one that holds the data, laid out as in data/README.md.")
+        raise InputError(f"There is no {folder}. Give the folder or file of the data, as data/README.md describes.")
     for source in _SOURCES.values():
         if source.recognises(folder):
             return source

@@ -13,12 +13,12 @@ from pathlib import Path
 from ..sample import Sample
 from ..statements import Dropped
 
-# %% ../../../nbs/lib/data/sources/source.ipynb #c521d357
+# %% ../../../nbs/lib/data/sources/source.ipynb #b9761655
 @dataclass(frozen=True)
 class Request:
     "A folder to read, and the settings of the build."
 
-    folder: Path
+    folder: Path  # or one file
     images: Path | None = None  # where the photos are, if not in their usual place
     vcr: Path | None = None  # a VCR folder, from which released statements get their photos and types
     paper_rules: bool = False  # use only the rules for the paper's seven question types
