@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['has_corner', 'records_of_rows']
 
-# %% ../../nbs/lib/data/box_rows.ipynb #f1177430
+# %% ../../nbs/lib/data/box_rows.ipynb #34846e4c
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from ..core.errors import InputError
@@ -88,12 +89,12 @@ def _numbered(rows: Sequence[_Row]) -> list[Box]:
         raise InputError(f"{rows[0].origin}: this photo's boxes are numbered {numbers}. Number them once, from 0.")
     return [box for _, box in pairs]
 
-# %% ../../nbs/lib/data/box_rows.ipynb #693edd8d
+# %% ../../nbs/lib/data/box_rows.ipynb #6e4503e9
 def _candidates(rows: Sequence[_Row]) -> list[Box]:
     if any("box" in row.cells for row in rows):
         return _numbered(rows)
     boxes = list(dict.fromkeys(row.box for row in rows if row.box))
-    for above, row in zip(rows, rows[1:]):
+    for above, row in pairwise(rows):
         goes_on = row.cells.get("statement") in (None, above.cells.get("statement"))
         if goes_on and above.box and row.box and boxes.index(row.box) < boxes.index(above.box):
             raise InputError(

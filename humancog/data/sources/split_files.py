@@ -76,7 +76,7 @@ def _may_be_meant(path: Path, kind: Kind) -> bool:
         return False
     return "img_fn" in head.lower() or bool(_LIKE_A_SPLIT.match(path.name))
 
-# %% ../../../nbs/lib/data/sources/split_files.ipynb #fbe289f2
+# %% ../../../nbs/lib/data/sources/split_files.ipynb #a5dfb020
 def check_none_skipped(folder: Path, found: dict[str, Path], kind: Kind, splits: Sequence[str] = SPLITS) -> None:
     "Refuse a folder in which one of `splits` has no file, while a file that may be meant for it is not read."
     missing = " or ".join(f"{split}.jsonl" for split in splits if split not in found)
@@ -84,5 +84,6 @@ def check_none_skipped(folder: Path, found: dict[str, Path], kind: Kind, splits:
         if path not in found.values() and _may_be_meant(path, kind):
             raise InputError(
                 f"{path} would not be read. If it is a split, save it as {missing}, with one JSON record on each "
-                f"line and a `{kind}` in each record. If it holds all the statements, give the file in place of its folder. If it is neither, move it away."
+                f"line and a `{kind}` in each record. If it holds all the statements, give it in place of the folder. "
+                "If it is neither, move it out of the folder."
             )
