@@ -1193,6 +1193,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                       'humancog/evaluation/calibration.py')},
             'humancog.evaluation.comparison': { 'humancog.evaluation.comparison.Difference': ( 'lib/evaluation/comparison.html#difference',
                                                                                                'humancog/evaluation/comparison.py'),
+                                                'humancog.evaluation.comparison.Difference.__str__': ( 'lib/evaluation/comparison.html#difference.__str__',
+                                                                                                       'humancog/evaluation/comparison.py'),
                                                 'humancog.evaluation.comparison.paired': ( 'lib/evaluation/comparison.html#paired',
                                                                                            'humancog/evaluation/comparison.py')},
             'humancog.evaluation.confidence': { 'humancog.evaluation.confidence.Reliability': ( 'lib/evaluation/confidence.html#reliability',

@@ -102,6 +102,16 @@ def test_ground_in_a_notebook_and_a_shell(project):
 
 
 @pytest.mark.slow
+def test_a_sweep_and_then_its_runs_beside_a_file(small_project):
+    swept = small_project.papermill("compare", sweep="width=4,8", model="ban-lstm", steps=2, out="sweep.md")
+    assert pictures(swept) == 4 and "on the val split" in (small_project.folder / "sweep.md").read_text()
+    a, b = sorted(path.parent for path in small_project.folder.glob("runs/*/run.json"))
+    small_project.papermill("compare", runs=f"{a}, {b}, Again={a}/predictions/test.jsonl", out="test.md")
+    table = (small_project.folder / "test.md").read_text()
+    assert "on the test split" in table and "ban-lstm, width=8" in table and "Again" in table
+
+
+@pytest.mark.slow
 def test_reproduce_with_its_defaults(small_project):
     assert pictures(small_project.papermill("reproduce")) == 3
     table_2, table_3 = ((small_project.folder / f"runs/tables/demo-demo-test-table{n}.md").read_text() for n in (2, 3))

@@ -15,7 +15,7 @@ from ..data.sample import Sample
 from .intervals import lead_test
 from .metrics import by_photo, per_sample
 
-# %% ../../nbs/lib/evaluation/comparison.ipynb #699af00a
+# %% ../../nbs/lib/evaluation/comparison.ipynb #81db8122
 @dataclass(frozen=True)
 class Difference:
     "One accuracy minus another, with its 95% interval and two-sided p-value."
@@ -24,6 +24,10 @@ class Difference:
     low: float
     high: float
     p: float
+
+    def __str__(self) -> str:
+        p = "p < 0.001" if self.p < 0.001 else f"p = {self.p:.2g}"
+        return f"{100 * self.difference:+z.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f}), {p}"
 
 # %% ../../nbs/lib/evaluation/comparison.ipynb #fc4d18a2
 def paired(samples: Sequence[Sample], ours: np.ndarray, theirs: np.ndarray) -> Difference:  # (links,) marks, twice
