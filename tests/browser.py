@@ -13,11 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect, sync_playwright
 
 from humancog.core.files import write_json
 
 PATIENCE = 90  # seconds for any one thing to happen; only a failing test waits that long
+LAPTOP = {"width": 1366, "height": 680}  # what a small laptop's browser leaves for the page
 
 
 @contextmanager
@@ -84,3 +85,34 @@ def restart_kernel(page: Page) -> None:
 def cell_types(page: Page) -> list[str]:
     "The type of each cell of the open notebook, which JupyterLab's own keys would change."
     return page.evaluate(f"[...{_PANEL}.content.model.cells].map((cell) => cell.type)")
+
+
+def use_theme(page: Page, theme: str) -> None:
+    "Switch JupyterLab to its Light or its Dark theme."
+    name = f"JupyterLab {theme}"
+    page.evaluate("(theme) => window.jupyterapp.commands.execute('apputils:change-theme', { theme })", name)
+    expect(page.locator("body")).to_have_attribute("data-jp-theme-name", name)
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+def fits_in_both_themes(screen: Locator, stem: Path) -> None:
+    "Check that all of a screen can be seen at once, and leave a screenshot in each theme for a person to look at."
+    for theme in "Dark", "Light":
+        use_theme(screen.page, theme)
+        screen.evaluate("(screen) => screen.scrollIntoView({ block: 'center' })")
+        screen.page.screenshot(path=f"{stem}-{theme.lower()}.png")
+        expect(screen).to_be_in_viewport(ratio=0.99)
+        assert screen.evaluate("(screen) => screen.scrollHeight <= screen.clientHeight + 1")
+
+
+def colour_at(image: Locator, x: float, y: float) -> list[int]:
+    "The red, green and blue of an image, at a point of the window."
+    return image.evaluate(
+        """(image, [x, y]) => {
+            const { left, top, width, height } = image.getBoundingClientRect();
+            const pen = new OffscreenCanvas(1, 1).getContext("2d");
+            pen.drawImage(image, left - x, top - y, width, height);
+            return [...pen.getImageData(0, 0, 1, 1).data].slice(0, 3);
+        }""",
+        [x, y],
+    )

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from browser import cell_types, jupyterlab, restart_kernel, run_all
+from browser import LAPTOP, cell_types, colour_at, fits_in_both_themes, jupyterlab, restart_kernel, run_all
+from PIL import Image, ImageColor
 from playwright.sync_api import expect
 
 from humancog.data.build import small_demo
 from humancog.data.dataset import read_dataset
+from humancog.data.drawing import colour
 from humancog.data.reviews import read_verdicts, review_order, reviewer_id, save_answer
 from humancog.data.sample import Sample
 
@@ -92,6 +94,41 @@ def test_a_review_outlives_its_kernel(tmp_path, samples):
         button("Ambiguous").click()
         ready_at("Finished")
         assert saved() == [[7], [0, 9], "unreadable", "ambiguous"]
+
+
+def test_each_number_in_a_crowd_saves_its_own_person(tmp_path):
+    def saved():
+        return [said.get(reviewer_id(getpass.getuser())) for said in read_verdicts(tmp_path / "data/reviews", samples)]
+
+    # Ten people at night, in a heap: each one's number lies in others' boxes, most of them smaller ones.
+    crowd = tuple((500 + 12.0 * n, 400 - 35.0 * n, 1400 - 40.0 * n, 1000 - 30.0 * n) for n in range(10))[::-1]
+    demo, long_ago = small_demo(tmp_path / "drawn"), ("a", "long", "long", "time", "ago", "and") * 6
+    Image.new("RGB", (1920, 1080), (15, 15, 25)).save(demo.images / "night.jpg")
+    samples = review_order(Sample(f"{n}", "night.jpg", crowd, (0, "came", *long_ago, f"{n}", ".")) for n in range(10))
+    replace(demo, splits=demo.splits | {"test": samples}).save(tmp_path / "set")
+    (tmp_path / "settings.ini").write_text("[humancog]\ndata = set")
+    shutil.copy(NOTEBOOK, tmp_path)
+
+    with jupyterlab(tmp_path, NOTEBOOK.name) as page:
+        run_all(page)
+        review = page.locator(".review[data-state=ready]")
+        expect(review).to_be_attached()
+        page.set_viewport_size(LAPTOP)
+        fits_in_both_themes(review, tmp_path / "review")
+
+        review.locator(".photo").click()  # in the middle of the heap
+        expect(review.locator(".unclear")).to_contain_text("overlap there")
+        assert saved() == [None] * 10
+
+        for place in range(10):
+            expect(review.locator(".place")).to_have_text(f"Statement {place + 1} of 10")
+            tag = review.get_by_title(f"{place + 1}", exact=True).bounding_box()
+            x, y = tag["x"] + tag["width"] / 2, tag["y"] + tag["height"] / 2
+            drawn = colour_at(review.locator("img"), x, y + 0.33 * tag["height"])  # under the digits
+            assert drawn == pytest.approx(ImageColor.getrgb(colour(place)), abs=45)
+            page.mouse.click(x, y)
+        expect(review.locator(".place")).to_have_text("Finished")
+    assert saved() == [[9 - place] for place in range(10)]
 
 
 def test_papermill_filters_and_answers_nothing(tmp_path, samples):

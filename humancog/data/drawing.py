@@ -38,19 +38,19 @@ def _font(size: float, bold: bool = False) -> ImageFont.FreeTypeFont:
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans{'-Bold' * bold}.ttf", size)
 
-# %% ../../nbs/lib/data/drawing.ipynb #4e5de958
+# %% ../../nbs/lib/data/drawing.ipynb #57de1207
 def _outline(pen: ImageDraw.ImageDraw, box: np.ndarray, label: Label, unit: int) -> None:
     "Outline the person of a label. `unit` is the width of the thinnest line."
     width, rim = unit * (4 if label.chosen or label.true else 2), np.array([-unit, -unit, unit, unit])
     pen.rectangle((box + rim).tolist(), outline="white", width=width + unit)
-    if label.true and not label.chosen:
+    if label.only_true:
         _dashes(pen, box, colour(label.box), width)
     else:
         pen.rectangle(box.tolist(), outline=colour(label.box), width=width)
 
 
 def _dashes(pen: ImageDraw.ImageDraw, box: np.ndarray, fill: str, width: int) -> None:
-    x1, y1, x2, y2 = box.round().astype(int).tolist()
+    x1, y1, x2, y2 = box.astype(int).tolist()
     for x in range(x1, x2, 4 * width):
         for y in y1, y2 - width + 1:
             pen.rectangle((x, y, min(x + 2 * width, x2), y + width - 1), fill)
@@ -58,20 +58,20 @@ def _dashes(pen: ImageDraw.ImageDraw, box: np.ndarray, fill: str, width: int) ->
         for x in x1, x2 - width + 1:
             pen.rectangle((x, y, x + width - 1, min(y + 2 * width, y2)), fill)
 
-# %% ../../nbs/lib/data/drawing.ipynb #89a8737c
+# %% ../../nbs/lib/data/drawing.ipynb #05179be2
 def _tag(pen: ImageDraw.ImageDraw, tag: np.ndarray, label: Label, font: ImageFont.FreeTypeFont, unit: int) -> None:
-    paper, ink = ("white", colour(label.box)) if label.true and not label.chosen else (colour(label.box), "white")
+    paper, ink = ("white", colour(label.box)) if label.only_true else (colour(label.box), "white")
     pen.rounded_rectangle((tag - (0, 0, 1, 1)).tolist(), 3 * unit, paper, ink, unit)
     pen.text(((tag[:2] + tag[2:]) / 2).tolist(), label.text, ink, font, "mm")
 
 
-def _leader(pen: ImageDraw.ImageDraw, tag: np.ndarray, box: np.ndarray, label: Label, unit: int) -> None:
-    "Join a tag to the top of its box. The line lies under the tag, unless the tag had to move."
-    ends = [*((tag[:2] + tag[2:]) / 2).tolist(), float(box[0] + box[2]) / 2, float(box[1])]
+def _leader(pen: ImageDraw.ImageDraw, tag: np.ndarray, edge: np.ndarray, label: Label, unit: int) -> None:
+    "Join a tag to the edge that it stands on. The line lies under the tag, unless the tag had to move."
+    ends = [*((tag[:2] + tag[2:]) / 2).tolist(), float(edge[0] + edge[2]) / 2, float(edge[1])]
     pen.line(ends, "white", 4 * unit)
     pen.line(ends, colour(label.box), 2 * unit)
 
-# %% ../../nbs/lib/data/drawing.ipynb #27ccb3d0
+# %% ../../nbs/lib/data/drawing.ipynb #a16464e6
 def _spotlit(picture: Image.Image, people: np.ndarray, labels: Sequence[Label]) -> Image.Image:
     "Dim all but the named persons, if anyone is chosen."
     if not any(label.chosen for label in labels):
@@ -79,7 +79,7 @@ def _spotlit(picture: Image.Image, people: np.ndarray, labels: Sequence[Label]) 
     dimmed = ImageEnhance.Brightness(ImageEnhance.Color(picture).enhance(0.6)).enhance(0.6)
     for label in labels:
         if label.chosen or label.true:
-            x1, y1, x2, y2 = people[label.box].round().astype(int).tolist()
+            x1, y1, x2, y2 = people[label.box].astype(int).tolist()
             dimmed.paste(picture.crop((x1, y1, x2, y2)), (x1, y1))
     return dimmed
 
@@ -99,7 +99,7 @@ def _object_names(pen: ImageDraw.ImageDraw, tags: np.ndarray, names: list[str], 
 def _tag_sizes(texts: Sequence[str], font: ImageFont.FreeTypeFont) -> list[Size]:
     return [(round(font.getlength(text) + 0.8 * font.size), round(1.5 * font.size)) for text in texts]
 
-# %% ../../nbs/lib/data/drawing.ipynb #dd45070a
+# %% ../../nbs/lib/data/drawing.ipynb #e959f302
 @dataclass(frozen=True)
 class Drawing:
     "A photo with its people drawn on it."
@@ -116,9 +116,23 @@ def _fitted(photo: Image.Image, frame: Size) -> Image.Image:
 
 def _scaled(boxes: Sequence[Box], photo: Size, size: Size) -> np.ndarray:
     corners = np.array([box[:4] for box in boxes], float).reshape(-1, 4)
-    return (corners / (photo * 2) * (size * 2)).clip(0, np.subtract(size * 2, 1))
+    return (corners / (photo * 2) * (size * 2)).round().clip(0, np.subtract(size * 2, 1))
 
-# %% ../../nbs/lib/data/drawing.ipynb #d3bb562e
+# %% ../../nbs/lib/data/drawing.ipynb #8093db10
+_TOP, _BOTTOM = [0, 1, 2, 1], [0, 3, 2, 3]  # of a box's x1, y1, x2, y2
+
+
+def _edges(people: np.ndarray, labels: Sequence[Label]) -> np.ndarray:  # (labels, 4)
+    "Give the edge of a box that each label stands on."
+    return np.array([people[label.box, _BOTTOM if label.only_true else _TOP] for label in labels]).reshape(-1, 4)
+
+
+def _label_font(size: Size, labels: int, wanted: float) -> ImageFont.FreeTypeFont:
+    "The font of the size that is wanted, or a smaller one if the labels would fill the picture."
+    room_for_all = 0.3 * np.sqrt(np.prod(size) / max(labels, 1))
+    return _font(max(min(wanted, room_for_all), 8), bold=True)
+
+# %% ../../nbs/lib/data/drawing.ipynb #7bd7f649
 def draw_people(
     photo: Image.Image,
     boxes: Sequence[Box],  # the candidates, in pixels of `photo`
@@ -131,20 +145,19 @@ def draw_people(
     "Outline and label the people in a photo."
     picture = _fitted(photo, frame)
     people, things = _scaled(boxes, photo.size, picture.size), _scaled(objects, photo.size, picture.size)
-    room_for_all = 0.3 * np.sqrt(picture.width * picture.height / max(len(labels), 1))
-    font = _font(max(min(font_size, room_for_all), 8), bold=True)
+    font, edges = _label_font(picture.size, len(labels), font_size), _edges(people, labels)
     small, unit = _font(0.8 * font.size), max(round(font.size / 13), 1)
 
     names = [name for name in object_names if name]
-    feet = things[[number for number, name in enumerate(object_names) if name]][:, [0, 3, 2, 3]]
+    feet = things[[number for number, name in enumerate(object_names) if name]][:, _BOTTOM]
     sizes = _tag_sizes([label.text for label in labels], font) + _tag_sizes(names, small)
-    places = place_tags(np.vstack([people[[label.box for label in labels]], feet]), sizes, picture.size)
+    places = place_tags(np.vstack([edges, feet]), sizes, picture.size)
     tags = places[: len(labels)]
 
     pen = ImageDraw.Draw(picture := _spotlit(picture, people, labels))
     _object_outlines(pen, things, unit)
-    for tag, label in sorted(zip(tags, labels), key=lambda pair: (pair[1].chosen, pair[1].true)):  # the chosen on top
-        _leader(pen, tag, people[label.box], label, unit)
+    for tag, edge, label in reversed(list(zip(tags, edges, labels))):  # the earlier ones on top
+        _leader(pen, tag, edge, label, unit)
         _outline(pen, people[label.box], label, unit)
     _object_names(pen, places[len(labels) :], names, small)
     for tag, label in zip(tags, labels):  # after all lines, so that none crosses a tag

@@ -15,7 +15,7 @@ import numpy as np
 from .photos import Size, overlaps
 from .sample import Sample
 
-# %% ../../nbs/lib/data/labels.ipynb #26925acb
+# %% ../../nbs/lib/data/labels.ipynb #f2521284
 @dataclass(frozen=True)
 class Label:
     "A few words on one candidate."
@@ -25,23 +25,28 @@ class Label:
     chosen: bool = False  # by a system
     true: bool = False  # by the data
 
+    @property
+    def only_true(self) -> bool:
+        "Whether this person is meant, and was not chosen."
+        return self.true and not self.chosen
+
 
 def numbered(people: int, named: Sequence[Label] = (), first: int = 0) -> list[Label]:
     "Add to the `named` a number for each of the other candidates, counting from `first`."
     taken = {label.box for label in named}
     return [*named, *(Label(box, str(first + box)) for box in range(people) if box not in taken)]
 
-# %% ../../nbs/lib/data/labels.ipynb #e183617e
+# %% ../../nbs/lib/data/labels.ipynb #0c1dc97a
 def labels_of(sample: Sample, predicted: Sequence[int | None] | None = None) -> list[Label]:
-    "Name the true persons of a sample, and those who were `predicted` for its links."
+    "Name those who were `predicted` for a sample's links, and then the true persons who were not."
     if predicted is None:
         return [Label(true, f"PERSON{true}", true=True) for true in sample.persons]
     labels = []
     for true, box in zip(sample.links, predicted, strict=True):
         labels.append(Label(true, f"✓ PERSON{true}" if box == true else f"true PERSON{true}", box == true, true=True))
         if box is not None and box != true:
-            labels.append(Label(box, f"✗ {box} taken for PERSON{true}", chosen=True))
-    return list(dict.fromkeys(labels))
+            labels.append(Label(box, f"✗ {box} for PERSON{true}", chosen=True))
+    return sorted(dict.fromkeys(labels), key=lambda label: label.only_true)
 
 # %% ../../nbs/lib/data/labels.ipynb #e0d65466
 def _cost(move: tuple[int, int]) -> tuple[bool, float]:
