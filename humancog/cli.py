@@ -86,7 +86,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #d43bd1d6
+# %% ../nbs/lib/cli.ipynb #507f21dd
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -142,8 +142,12 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
         help="A person, in pixels. Repeat it for each; without it, the people are detected",
     )
 
-    explore = command(_explore, "Open a data set and runs in the FiftyOne App.", _settings("data", "images", "store"))
-    explore.add_argument("--run", nargs="+", action="extend", default=[], help="Folders that `humancog train` made")
+    shown = _settings("data", "images", "store")
+    explore = command(_explore, "Open a data set and runs in the FiftyOne App.", shown, more=True)
+    explore.add_argument(
+        "--run", nargs="+", action="extend", default=[], help="Folders that `humancog train` made, or predictions files"
+    )
+    explore.add_argument("--model", help="A system to show untrained, or the FILE.py that defines a run's system")
     explore.add_argument("--splits", help="For instance val,test; without it, all")
     explore.add_argument("--port", type=int, help="The App's port on this machine")
 

@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
@@ -46,14 +47,14 @@ def started_by_the_test():
 
 @pytest.fixture
 def run(project):
-    "A run whose first test statement holds markup, on a photo that is stored on its side and shows a red person."
+    "A run whose first test statement holds markup, on a TIFF photo that is stored on its side and shows a red person."
     demo, features = small_demo(project.folder / "drawn", scenes=40), stored_only(project.folder)
     upright, exif = Image.new("RGB", (300, 400), "white"), Image.Exif()
     ImageDraw.Draw(upright).rectangle(BOX, "red")
     exif[ExifTags.Base.Orientation] = 6
-    upright.rotate(90, expand=True).save(demo.images / "turned.jpg", exif=exif)
+    upright.rotate(90, expand=True).save(demo.images / "turned.tif", exif=exif)
     words = (0, "writes", MARKUP, STATEMENT.partition(MARKUP)[2].strip())
-    turned = Sample("turned", "turned.jpg", (BOX, (160, 60, 290, 390)), words, type=MARKUP)
+    turned = Sample("turned", "turned.tif", (BOX, (160, 60, 290, 390)), words, type=MARKUP)
     data = replace(demo, splits=demo.splits | {"test": [turned, *demo.splits["test"]]}).save(project.folder / "set")
     made = humancog.train(data=data.folder, model="big-to-small", out=project.folder / "mine")
     fill_store(data, FeatureConfig(**features), width=4)
@@ -74,9 +75,9 @@ def mistakes(run, *splits):
 
 
 @contextmanager
-def explore(project):
+def explore(project, *arguments):
     "`humancog explore` in a process group of its own, as in a terminal, and its address."
-    command = [sys.executable, "-m", "humancog", "explore", "--run", "mine"]
+    command = [sys.executable, "-m", "humancog", "explore", "--run", "mine", *arguments]
     with subprocess.Popen(command, cwd=project.folder, stdout=subprocess.PIPE, text=True, process_group=0) as process:
         try:
             yield process, process.stdout.readline().strip()
@@ -93,7 +94,7 @@ def extent(mask):
 def test_the_app(project, run):
     with explore(project) as (process, url):
         listening = [c.laddr.ip for p in started_by_the_test() for c in p.net_connections() if c.status == "LISTEN"]
-        assert listening == ["127.0.0.1"] * 2
+        assert listening == ["127.0.0.1"]  # the App; the database has no port
         with chromium() as page:
             elsewhere = set()
             page.on("requestfailed", lambda request: "127.0.0.1" in request.url or elsewhere.add(request.failure))
@@ -101,8 +102,7 @@ def test_the_app(project, run):
             tracking = page.request.post(url.partition("datasets")[0] + "graphql", data={"query": "{ doNotTrack }"})
             assert tracking.json()["data"]["doNotTrack"]
 
-            page.locator("[data-cy=saved-views-selection]").click()
-            page.get_by_text("mine: mistakes").click()
+            expect(page.locator("[data-cy=saved-views-selection]")).to_contain_text("mine: mistakes")
             expect(page.locator("[data-cy=entry-counts]")).to_have_text(f"{len(mistakes(run, 'test', 'val'))} samples")
             expect(page.locator("[data-cy=tag-statement]").first).to_have_text(STATEMENT)
 
@@ -122,6 +122,36 @@ def test_the_app(project, run):
 
         os.killpg(process.pid, signal.SIGINT)
         assert (process.wait(PATIENCE), started_by_the_test()) == (0, [])
+
+
+def accuracy_shown(page, split):
+    "What the panel shows for each type: its count of links, and each run's accuracy."
+    panel = page.locator("[data-cy=panel-content-humancog_accuracy]")
+    expect(panel).to_contain_text(f"Accuracy on {split}")
+    rows = [[cell.split("\n") for cell in row.locator("td").all_inner_texts()] for row in panel.locator("tbody tr").all()]
+    return {first[0]: [int(first[1].split()[0]), *(cell[0] for cell in cells)] for first, *cells in rows}
+
+
+def accuracy_stored(split, *runs):
+    scores = [json.loads((run.folder / "metrics.json").read_text())[split] for run in runs]
+    groups = [{"all": score["overall"]} | score["by"]["type"] for score in scores]
+    return {name: [each["links"], *(f"{g[name]['accuracy']:.1%}" for g in groups)] for name, each in groups[0].items()}
+
+
+@pytest.mark.slow
+def test_accuracy_by_type_after_a_restart_with_another_split(project, run):
+    dice = humancog.train(data=run.manifest.data_folder, model="random", out=project.folder / "dice")
+    with chromium() as page:
+        with explore(project, "--splits", "test") as (_, url):
+            page.goto(url)
+            assert accuracy_shown(page, "test") == accuracy_stored("test", run)
+            page.locator("[data-cy=checkbox-candidates] input").click()  # which the tab remembers
+            page.goto("about:blank")
+        with explore(project, "dice", "--splits", "val", "--port", str(urlsplit(url).port)) as (_, url):
+            page.goto(url.partition("view=")[0] + url.partition("&")[2])  # all statements, with the boxes of both runs
+            assert accuracy_shown(page, "val") == accuracy_stored("val", run, dice) != accuracy_stored("test", run, dice)
+            for field in "dice_predicted", "tags", "_label_tags":
+                expect(page.locator(f"[data-cy=checkbox-{field}] input")).to_be_checked()
 
 
 def test_the_notebook_in_jupyterlab(project, run):
@@ -181,11 +211,39 @@ def test_two_apps_share_the_database_and_tags_outlive_a_kill(project, run):
     with explore(project) as (process, url):
         again = "app = humancog.explore('mine'); app.dataset.limit(2).tag_samples('odd'); print(app.url, flush=True); "
         other = project.python("-c", script + again + "os.kill(os.getpid(), 9)", check=False)
-        assert other.stdout.startswith("http") and other.stdout.strip() != url
+        assert urlsplit(other.stdout).path == urlsplit(url).path + "-2"  # a twin, so the first App is as it was
         assert "mongod" in [p.name() for p in started_by_the_test()]
         process.kill()
     assert "{'odd': 2}" in project.python("-c", script + "print(app.dataset.count_sample_tags())").stdout
     assert started_by_the_test() == []
+
+
+OWN_SYSTEM = """
+import humancog
+
+@humancog.register("first")
+class First(humancog.System):
+    Config = humancog.Config
+
+    def score(self, example):
+        return self.tensor([-example.scene.people[:, 0]] * len(example.mentions))
+"""
+
+
+def test_a_run_of_ones_own_system_needs_its_file_only_on_other_data(project):
+    (project.folder / "first.py").write_text(OWN_SYSTEM)
+    demo = small_demo(project.folder)
+    demo.save(project.folder / "set")
+    replace(demo, splits=demo.splits | {"test": demo.splits["train"]}).save(project.folder / "other")
+    script = """
+import humancog, subprocess, sys
+from humancog.apps.cases import gather
+from humancog.systems.registry import systems
+subprocess.run([sys.executable, *"-m humancog train --data set --model first.py --out own".split()], check=True)
+assert list(gather("own").runs) == ["own"] and "first" not in systems()
+assert gather("own", "test", "first.py", data="other").scores["test"]["own"].overall.links
+"""
+    project.python("-c", script)
 
 
 def test_nothing_else_imports_fiftyone(project):

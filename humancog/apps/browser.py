@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Browser', 'browse']
 
-# %% ../../nbs/lib/apps/browser.ipynb #8976b73e
+# %% ../../nbs/lib/apps/browser.ipynb #f84307dc
 import io
 from collections.abc import Sequence
 from html import escape
@@ -14,8 +14,9 @@ from typing import Any
 import ipywidgets as widgets
 from PIL import Image, ImageDraw
 
-from .cases import OUTCOMES, Case, Cases, Runs, gather, outcomes
+from .cases import OUTCOMES, Case, Cases, gather, outcomes
 from .markup import as_html, chip
+from .predictors import Runs
 from ..core.errors import InputError
 from ..data.drawing import colour, draw_people
 from ..data.labels import labels_of, numbered

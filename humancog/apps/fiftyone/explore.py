@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['App', 'explore']
 
-# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #6357aaaa
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #bf833c0a
 import atexit
 import html
 import signal
@@ -18,7 +18,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self
 
-from ..cases import Cases, Runs, gather
+from ..cases import Cases, gather
+from ..predictors import Runs, origin
 from ...core.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
     from humancog.apps.fiftyone.servers import Server
 
-# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #87715a93
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #8c96f4bc
 _OPEN = ExitStack()  # the servers of this process's App: FiftyOne has one connection, so there is one at a time
 
 
@@ -65,8 +66,10 @@ class App:
     def __repr__(self) -> str:
         counts = Counter(case.split for case in self.cases.all)
         lines = [self.url, f"{self.cases.data.title}: " + ", ".join(f"{n:,} {split}" for split, n in counts.items())]
-        lines += [f"Run {name}: {run.folder}" for name, run in self.cases.runs.items()]
-        return "\n".join([*lines, f"Tags are kept in {self.database}", *self.cases.notes])
+        lines += [f"Run {name}: {origin(run)}" for name, run in self.cases.runs.items()]
+        return "\n".join(
+            [*lines, f"Tags are kept in {self.database}", *self.cases.notes, *self.dataset.info["humancog"]["notes"]]
+        )
 
     def _repr_html_(self) -> str:
         url, text = html.escape(self.url), html.escape(repr(self).partition("\n")[2])
@@ -75,18 +78,20 @@ class App:
             f'<iframe src="{url}" title="FiftyOne" style="width: 100%; height: 800px; border: 0"></iframe>'
         )
 
-# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #3677b957
+# %% ../../../nbs/lib/apps/fiftyone/explore.ipynb #b7b9a205
 def explore(
-    runs: Runs = (),
+    runs: Runs = (),  # runs, sets of folds and predictions files
     port: int | None = None,  # without it 5151, or any other if that is taken
     splits: str | Sequence[str] | None = None,  # without it, all
-    **settings: Any,  # data, images, store
+    **settings: Any,  # data, images, store; model, for an untrained system or the file of a run's own
 ) -> App:
     "Open `data` and `runs` in the App; without `data`, the first run's; with neither, the demo. Closes the last App."
     if not find_spec("fiftyone"):
         raise InputError("`explore` needs FiftyOne. Install it with: pip install '.[explore]', in humancog's checkout")
+    from humancog.apps.fiftyone.datasets import free_dataset
+    from humancog.apps.fiftyone.layout import opening
     from humancog.apps.fiftyone.loading import load_cases
-    from humancog.apps.fiftyone.servers import HOST, app_server, database, free_port
+    from humancog.apps.fiftyone.servers import app_server, database, free_port
 
     cases = gather(runs, splits, **settings)
     _OPEN.close()
@@ -94,8 +99,8 @@ def explore(
     with ExitStack() as servers:
         place = servers.enter_context(database())
         server = servers.enter_context(app_server(port))  # starts while the data set loads
-        dataset = load_cases(cases)
-        url = f"http://{HOST}:{server.port()}/datasets/{dataset.name}"
+        dataset = load_cases(cases, servers.enter_context(free_dataset(cases)))
+        url = f"{server.url()}/datasets/{dataset.name}{opening(dataset)}"
         app = App(url, dataset, place, cases, server, _OPEN.enter_context(servers.pop_all()))
     atexit.register(_OPEN.close)  # after FiftyOne's own, and so run before it
     return app
