@@ -117,19 +117,30 @@ def scoring(system: System, width: int) -> Behaviour:
         probe = _answers(system, samples, examples)
     return Behaviour(width, _tolerance(system), probe, system.fingerprint())
 
-# %% ../../nbs/lib/training/behaviour.ipynb #8430b1a5
+# %% ../../nbs/lib/training/behaviour.ipynb #9507d38d
 def hardware_key(cfg: Any) -> str:
     "Identify the kind of hardware on which two probes of training can be compared."
     device = this_process().device
     return digest(device_name(device) if device.type == "cuda" else device.type, _precision(cfg))[:8]
 
 
-def _distance(system: System, start: dict[str, torch.Tensor]) -> float:
-    "Measure how far the weights have moved from `start`."
-    moves = [(weight.detach().cpu() - start[name]).float().norm() for name, weight in system.learned().items()]
-    return torch.stack(moves).norm().item()
+def _temperature(examples: list[Example]) -> float:
+    "Calibrate made-up scores that favour the true candidates."
+    scores = [_waves(3, len(e.answers), len(_PEOPLE)) + np.eye(len(_PEOPLE))[list(e.answers)] for e in examples]
+    return fit_temperature(scores, examples, "best")
 
+# %% ../../nbs/lib/training/behaviour.ipynb #c99b0ee9
+def _movement(system: System, start: dict[str, torch.Tensor]) -> list[float]:
+    "Measure how far the weights have moved from `start`, and how much of that is shrinking, as by weight decay."
+    squares = shrinking = 0.0
+    for name, weight in system.learned().items():
+        before = start[name].float()
+        move = weight.detach().cpu().float() - before
+        squares += move.square().sum().item()
+        shrinking -= (move * before).sum().item()
+    return [squares**0.5, shrinking]
 
+# %% ../../nbs/lib/training/behaviour.ipynb #80396a9b
 def learning(cfg: Any, width: int) -> Behaviour:
     "Probe the training of the system of `cfg`."
     samples, examples = _examples(cfg, width)
@@ -137,14 +148,11 @@ def learning(cfg: Any, width: int) -> Behaviour:
     system = started(brief, examples)
     system.cfg = brief.replace(batch_tokens=2 * max(map(system.length, examples)))
     start = {name: weight.detach().cpu().clone() for name, weight in system.learned().items()}
-    probe: Probe = {}
+    system.precompute(examples)
+    probe = _answers(system, samples, examples) | {"temperature": [_temperature(examples)]}
     for line in fit(system, examples, examples, quiet=True):
         for name in line.keys() - {"step", "seconds", "val_accuracy"}:
             probe.setdefault(name, []).append(line[name])
         if line["step"] == brief.steps:  # before the loop puts back its best weights
-            probe["weights"] = [_distance(system, start)]
-    temperature = fit_temperature(
-        [_waves(3, len(e.answers), 3) + 1.5 * np.eye(3)[[*e.answers]] for e in examples], examples, "best"
-    )
-    probe |= _answers(system, samples, examples) | {"temperature": [temperature]}
+            probe["weights"] = _movement(system, start)
     return Behaviour(width, _tolerance(system), {name: numbers(values) for name, values in sorted(probe.items())})
