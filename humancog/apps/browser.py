@@ -43,11 +43,13 @@ def _chosen(prediction: Prediction, link: int) -> str:
     likeliest = box, *prediction.rivals()[link][:2]
     return ", ".join(f"{_person(number)} {prediction.probs[link][number]:.0%}" for number in likeliest)
 
-# %% ../../nbs/lib/apps/browser.ipynb #a68cee88
+# %% ../../nbs/lib/apps/browser.ipynb #3eb02cc6
 def _prediction(case: Case, run: str) -> str:
     prediction, lines = case.predictions[run], []
     for link, (true, box) in enumerate(zip(case.sample.links, prediction.boxes)):
-        lines.append(f"{'✓' if box == true else '✗'} {_person(true)} → {_chosen(prediction, link)}")
+        doubt = " (or nobody)" if prediction.nobody and prediction.nobody[link] else ""
+        lines.append(f"{'✓' if box == true else '✗'} {_person(true)} → {_chosen(prediction, link)}{doubt}")
+    lines = list(dict.fromkeys(lines))  # a person may be mentioned twice
     lines += [escape(text) for text in (prediction.reason, prediction.problem) if text]
     if prediction.seen:
         lines.append(f"<i>No fair test: the run {SEEN_AS[prediction.seen]} this photo.</i>")
@@ -109,7 +111,7 @@ def _slider(name: str, value: float, tooltip: str) -> widgets.FloatLogSlider:  #
     look = {"description": name, "tooltip": tooltip, "layout": {"width": "270px"}, "style": _SNUG}
     return widgets.FloatLogSlider(max(value, 1e-4), min=-4, max=0, step=0.05, continuous_update=False, **look)
 
-# %% ../../nbs/lib/apps/browser.ipynb #d0a1a076
+# %% ../../nbs/lib/apps/browser.ipynb #4a91f7f9
 class Browser(widgets.VBox):
     "The cases that its menus select, one at a time."
 
@@ -125,24 +127,29 @@ class Browser(widgets.VBox):
         self.place = widgets.BoundedIntText(1, min=1, layout={"width": "6em"})
         self.count, self.text = widgets.Label().add_class("count"), widgets.HTML(layout={"flex": "1 1 260px"})
         self.picture = widgets.Image(format="jpeg", layout=_PICTURE)
+        super().__init__(self._rows())
+        for name in "browser", "mathjax_ignore", "tex2jax_ignore":
+            self.add_class(name)
+        self._listen()
+        self._select()
+
+    def _rows(self) -> list[widgets.Widget]:
         rows = [
             [self.run, self.split, self.type, self.outcome],
             [self.back, self.next, self.place, self.count, self.t1, self.t2],
             [self.picture, self.text],
         ]
         wrapped = {"flex_flow": "row wrap", "align_items": "flex-start", "grid_gap": "0 12px"}
-        notes = widgets.HTML("<br>".join(map(escape, cases.notes)))
-        super().__init__([*(widgets.HBox(row, layout=wrapped) for row in rows), notes])
-        for name in "browser", "mathjax_ignore", "tex2jax_ignore":
-            self.add_class(name)
+        notes = widgets.HTML("<br>".join(map(escape, self.cases.notes)))
+        return [*(widgets.HBox(row, layout=wrapped) for row in rows), notes]
 
+    def _listen(self) -> None:
         for control in self.run, self.split, self.type, self.outcome:
             control.observe(self._select, "value")
         for control in self.place, self.t1, self.t2:
             control.observe(self._draw, "value")
         self.back.on_click(lambda _: self.place.set_trait("value", self.place.value - 1))
         self.next.on_click(lambda _: self.place.set_trait("value", self.place.value + 1))
-        self._select()
 
     def _wanted(self, case: Case) -> bool:
         prediction = case.predictions.get(self.run.value)

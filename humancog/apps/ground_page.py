@@ -75,7 +75,7 @@ function takeDrops(root, upload) {
 }
 """
 
-# %% ../../nbs/lib/apps/ground_page.ipynb #0b51a89a
+# %% ../../nbs/lib/apps/ground_page.ipynb #b5eb315f
 _BOXES = """
 const SLIP = 8;  // pixels: a shorter drag is a click
 
@@ -105,7 +105,7 @@ function boxEditor(view, stage, send) {
   }
   const again = view.byHand ? [button("Detect again", "", () => send("detect"))] : [];
   return make("div", "editor",
-    make("div", "hint", "Drag on the photo to add a person, or remove one:"),
+    make("div", "hint", "Drag on the photo to add a box. To remove:"),
     make("div", "row", ...view.photo.boxes.map((_, box) => remover(box)), ...again),
   );
 }
@@ -155,7 +155,7 @@ export default { render };
 """
 GROUND_SCRIPT = SCRIPT + _SENDING + _CONTROLS + _BOXES + _ANSWER
 
-# %% ../../nbs/lib/apps/ground_page.ipynb #8a047a4d
+# %% ../../nbs/lib/apps/ground_page.ipynb #2ead1fdb
 _LOOK = """
 .humancog-screen.ground {
   input { min-width: 16em; font-size: 16px; }
@@ -164,7 +164,7 @@ _LOOK = """
 
   .body { flex: 1; display: flex; gap: 14px; min-height: 0; }
   .photo { cursor: crosshair; touch-action: none; }
-  .side { flex: 0 0 min(320px, 40%); display: flex; flex-direction: column; gap: 8px; min-width: 0; }
+  .side { flex: 0 0 min(300px, 40%); display: flex; flex-direction: column; gap: 8px; min-width: 0; }
   .words { flex: 1; overflow-y: auto; font-size: 15px; line-height: 1.6; overflow-wrap: anywhere; }
   .words p { margin: 0 0 8px; }
   .why { padding-top: 8px; border-top: 1px solid #888; font-size: 13px; }

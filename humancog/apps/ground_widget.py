@@ -38,7 +38,7 @@ def sample_photo() -> Image.Image:
         photo.paste(Image.fromarray(pixels), (left, 0))
     return photo
 
-# %% ../../nbs/lib/apps/ground_widget.ipynb #b212a0b2
+# %% ../../nbs/lib/apps/ground_widget.ipynb #29def0a9
 _FRAME = 620, 460  # about what the picture takes on a laptop's screen
 
 
@@ -55,6 +55,8 @@ class _Photo:
         self.small.thumbnail((2 * max(_FRAME),) * 2)
         self.source, self.by_hand = source, boxes is not None
         self.people: list[Box] = [] if boxes is None else [tuple(box) for box in boxes]
+        if self.by_hand:
+            check_on_photo(self.people, self.size, "`boxes`")
 
     def add(self, place: Sequence[float]) -> None:
         "Add a person, whose box is given as fractions of the photo."
@@ -66,11 +68,44 @@ class _Photo:
         "Take away a box that is no person."
         self.people, self.by_hand = self.people[:number] + self.people[number + 1 :], True
 
+    def ground(self, statement: str, options: dict[str, Any]) -> Grounding:
+        "Find who is meant, and note the people that were detected on the way."
+        try:
+            if self.by_hand and not self.people:
+                raise TooFewPeople("There is no box.")
+            answer = humancog.ground(self.source, statement, self.people if self.by_hand else None, **options)
+        except TooFewPeople as e:
+            self.people = e.people
+            raise InputError(f"{e.cause} Drag on the photo to add a person.") from None
+        self.people = answer.people
+        return answer
+
     def staged(self, answer: Grounding | None) -> dict[str, Any]:
         "Draw the people, with their names if there is an answer."
         scale = [small / whole for small, whole in zip(self.small.size, self.size)] * 2
         people = [tuple(value * factor for value, factor in zip(box, scale)) for box in self.people]
         return staged_photo(self.small, people, numbered(len(people), answer.labels if answer else ()), _FRAME)
+
+# %% ../../nbs/lib/apps/ground_widget.ipynb #72afdd4f
+class _Upload:
+    "The file that the pieces of a photo are put together in."
+
+    def __init__(self) -> None:
+        self._folder, self._received = TemporaryDirectory(), 0
+        self.path = Path(self._folder.name) / "upload"
+
+    def add(self, start: int, piece: bytes) -> None:
+        "Write a piece. The first replaces the photo before."
+        with self.path.open("ab" if start else "wb") as file:
+            file.write(piece)
+            self._received = file.tell()
+
+    def photo(self, size: int) -> _Photo:
+        "Open the photo, which should have `size` bytes."
+        received, self._received = self._received, 0
+        if not size or received != size:
+            raise InputError("The photo is empty, or did not arrive whole. Choose it again.")
+        return _Photo(self.path)
 
 # %% ../../nbs/lib/apps/ground_widget.ipynb #01d34138
 def _menu(options: dict[str, Any], runs: Sequence[str | Path | Run]) -> dict[str, dict[str, Any]]:
@@ -80,7 +115,7 @@ def _menu(options: dict[str, Any], runs: Sequence[str | Path | Run]) -> dict[str
     others |= {name: {"model": name} for name, kind in systems().items() if kind.works_untrained}
     return {first: options} | {name: each for name, each in others.items() if name != first}
 
-# %% ../../nbs/lib/apps/ground_widget.ipynb #7db25f89
+# %% ../../nbs/lib/apps/ground_widget.ipynb #ea3dd21b
 class Ask(anywidget.AnyWidget):
     "Shows who is meant, whenever the photo, its boxes, the statement or the system changes."
 
@@ -96,9 +131,8 @@ class Ask(anywidget.AnyWidget):
         **options: Any,  # for `ground`
     ) -> None:
         self._photo: _Photo | None = _Photo(photo, boxes)
-        self._statement, self._systems, self._folder = statement, _menu(options, runs), TemporaryDirectory()
-        self._system, self._upload = next(iter(self._systems)), Path(self._folder.name) / "upload"
-        self._received = 0  # bytes of the photo that is on its way
+        self._statement, self._systems, self._upload = statement, _menu(options, runs), _Upload()
+        self._system = next(iter(self._systems))
         self.answer: Grounding | None = None
         super().__init__()
         self.act("ask")
@@ -109,7 +143,8 @@ class Ask(anywidget.AnyWidget):
     ) -> None:
         "Do what the page asks, and send it a view that quotes its `turn`."
         if action == "piece":
-            return self._receive(value, buffers[0])
+            self._photo = self.answer = None
+            return self._upload.add(value, buffers[0])
         problem = why = ""
         try:
             if action == "why":
@@ -119,29 +154,20 @@ class Ask(anywidget.AnyWidget):
                 self._change(action, value)
                 self.answer = self._ground()
         except InputError as e:
-            problem = str(e).replace(str(self._upload), "that you chose")
+            problem = str(e).replace(str(self._upload.path), "that you chose")
         except Exception as e:
             problem = f"{type(e).__name__}: {e}"
             raise
         finally:
             self._show(turn, problem, why)
 
-    def _receive(self, start: int, piece: bytes) -> None:
-        self._photo = self.answer = None
-        with self._upload.open("ab" if start else "wb") as file:
-            file.write(piece)
-            self._received = file.tell()
-
     def _change(self, action: str, value: Any) -> None:
         match action, self._photo:
             case "system", _:
                 self._system = value
             case "photo", _:
-                self._photo = None
-                received, self._received = self._received, 0
-                if not value or received != value:
-                    raise InputError("The photo is empty, or did not arrive whole. Choose it again.")
-                self._photo = _Photo(self._upload)
+                self._photo = None  # also if the new one cannot be read
+                self._photo = self._upload.photo(value)
             case "add", _Photo() as photo:
                 photo.add(value)
             case "remove", _Photo() as photo:
@@ -150,18 +176,9 @@ class Ask(anywidget.AnyWidget):
                 photo.by_hand = False
 
     def _ground(self) -> Grounding:
-        if not (photo := self._photo):
+        if not self._photo:
             raise InputError("Choose a photo, or drop one here.")
-        try:
-            if photo.by_hand and not photo.people:
-                raise TooFewPeople("There is no box.")
-            boxes = photo.people if photo.by_hand else None
-            answer = humancog.ground(photo.source, self._statement, boxes, **self._systems[self._system])
-        except TooFewPeople as e:
-            photo.people = e.people
-            raise InputError(f"{e.cause} Drag on the photo to add a person.") from None
-        photo.people = answer.people
-        return answer
+        return self._photo.ground(self._statement, self._systems[self._system])
 
     def _why(self) -> str:
         return as_html([self.answer.reason or "This system gives no reason."]) if self.answer else ""

@@ -38,10 +38,10 @@ def _font(size: float, bold: bool = False) -> ImageFont.FreeTypeFont:
 
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans{'-Bold' * bold}.ttf", size)
 
-# %% ../../nbs/lib/data/drawing.ipynb #57de1207
+# %% ../../nbs/lib/data/drawing.ipynb #ebff8afc
 def _outline(pen: ImageDraw.ImageDraw, box: np.ndarray, label: Label, unit: int) -> None:
     "Outline the person of a label. `unit` is the width of the thinnest line."
-    width, rim = unit * (4 if label.chosen or label.true else 2), np.array([-unit, -unit, unit, unit])
+    width, rim = unit * (4 if label.names_someone else 2), np.array([-unit, -unit, unit, unit])
     pen.rectangle((box + rim).tolist(), outline="white", width=width + unit)
     if label.only_true:
         _dashes(pen, box, colour(label.box), width)
@@ -71,14 +71,14 @@ def _leader(pen: ImageDraw.ImageDraw, tag: np.ndarray, edge: np.ndarray, label: 
     pen.line(ends, "white", 4 * unit)
     pen.line(ends, colour(label.box), 2 * unit)
 
-# %% ../../nbs/lib/data/drawing.ipynb #a16464e6
+# %% ../../nbs/lib/data/drawing.ipynb #114047d9
 def _spotlit(picture: Image.Image, people: np.ndarray, labels: Sequence[Label]) -> Image.Image:
     "Dim all but the named persons, if anyone is chosen."
     if not any(label.chosen for label in labels):
         return picture
     dimmed = ImageEnhance.Brightness(ImageEnhance.Color(picture).enhance(0.6)).enhance(0.6)
     for label in labels:
-        if label.chosen or label.true:
+        if label.names_someone:
             x1, y1, x2, y2 = people[label.box].astype(int).tolist()
             dimmed.paste(picture.crop((x1, y1, x2, y2)), (x1, y1))
     return dimmed
@@ -132,7 +132,7 @@ def _label_font(size: Size, labels: int, wanted: float) -> ImageFont.FreeTypeFon
     room_for_all = 0.3 * np.sqrt(np.prod(size) / max(labels, 1))
     return _font(max(min(wanted, room_for_all), 8), bold=True)
 
-# %% ../../nbs/lib/data/drawing.ipynb #7bd7f649
+# %% ../../nbs/lib/data/drawing.ipynb #ea555d74
 def draw_people(
     photo: Image.Image,
     boxes: Sequence[Box],  # the candidates, in pixels of `photo`
@@ -154,11 +154,15 @@ def draw_people(
     places = place_tags(np.vstack([edges, feet]), sizes, picture.size)
     tags = places[: len(labels)]
 
-    pen = ImageDraw.Draw(picture := _spotlit(picture, people, labels))
+    pen = ImageDraw.Draw(picture)
     _object_outlines(pen, things, unit)
+    for label in labels:
+        _outline(pen, people[label.box], label, unit)
+    pen = ImageDraw.Draw(picture := _spotlit(picture, people, labels))
     for tag, edge, label in reversed(list(zip(tags, edges, labels))):  # the earlier ones on top
         _leader(pen, tag, edge, label, unit)
-        _outline(pen, people[label.box], label, unit)
+        if label.names_someone:  # again, at full strength
+            _outline(pen, people[label.box], label, unit)
     _object_names(pen, places[len(labels) :], names, small)
     for tag, label in zip(tags, labels):  # after all lines, so that none crosses a tag
         _tag(pen, tag, label, font, unit)

@@ -15,7 +15,7 @@ import numpy as np
 from .photos import Size, overlaps
 from .sample import Sample
 
-# %% ../../nbs/lib/data/labels.ipynb #f2521284
+# %% ../../nbs/lib/data/labels.ipynb #1baa885f
 @dataclass(frozen=True)
 class Label:
     "A few words on one candidate."
@@ -24,6 +24,11 @@ class Label:
     text: str
     chosen: bool = False  # by a system
     true: bool = False  # by the data
+
+    @property
+    def names_someone(self) -> bool:
+        "Whether this is more than a number."
+        return self.chosen or self.true
 
     @property
     def only_true(self) -> bool:
