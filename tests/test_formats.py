@@ -161,3 +161,10 @@ def test_the_later_review_opens_whole(release):
     samples = humancog.read_samples("dataset/test.jsonl")
     verdicts = [[said[reviewer] for reviewer in sorted(said)] for said in read_verdicts(Path("review"), samples)]
     assert verdicts == [["ambiguous", samples[0].persons]] + [[s.persons, s.persons] for s in samples[1:]]
+
+
+@each_release
+def test_runs_are_compared_at_their_stored_accuracies(release):
+    folders = sorted(path.parent for path in Path().glob("**/run.json"))
+    stored = [written(folder / "metrics.json")["test"]["overall"]["accuracy"] for folder in folders]
+    assert [score.overall.accuracy for score in humancog.compare(folders).scores.values()] == pytest.approx(stored)

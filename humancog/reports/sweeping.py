@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #e66a05fe
+# %% ../../nbs/lib/reports/sweeping.ipynb #3fdb1e72
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
@@ -19,6 +19,7 @@ from ..core.settings import check_names, chosen, given
 from ..data.build import dataset_of
 from .comparing import Comparison, table_path
 from .grid import check_counts, run_grid, train_here
+from .naming import shown
 from .plan import Result, arguments_for, refuse_unread_by_all
 from .results import comparison_of
 from ..systems.rows import Row
@@ -37,15 +38,13 @@ def _values_of(values: str | Mapping[str, Any]) -> dict[str, list[Any]]:
     check_names(lists)
     return lists
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #a39aa276
+# %% ../../nbs/lib/reports/sweeping.ipynb #637bd43e
 def _rows(values: Mapping[str, list[Any]], shared: Mapping[str, Any]) -> list[Row]:
     rows = {}
     for combination in product(*values.values()):
         read = arguments_for(Row("sweep", "", settings=dict(zip(values, combination))), shared)
         own = {name: read[name] for name in values if name in read}
-        label = ", ".join(
-            f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in own.items()
-        )
+        label = ", ".join(f"{name}={shown(value)}" for name, value in own.items())
         rows[repr(own)] = Row("sweep", label, settings=own)
     if unread := [name for name in values if not any(name in row.settings for row in rows.values())]:
         raise InputError(f"No run of the sweep would read `{unread[0]}`. Leave it out, or choose a `model` that does.")

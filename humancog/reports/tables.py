@@ -40,7 +40,7 @@ _LATEX = r"""\begin{table*}
 \end{table*}
 """
 
-# %% ../../nbs/lib/reports/tables.ipynb #d9e12d4c
+# %% ../../nbs/lib/reports/tables.ipynb #05b8c170
 @dataclass(frozen=True, repr=False)
 class Table:
     "Rows of text, with a title that names the data, and notes."
@@ -80,4 +80,5 @@ class Table:
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>{grid}{notes}</div>'
 
     def __repr__(self) -> str:
-        return "\n".join([self.title, self._grid(_plain_text, "simple"), *self.notes])
+        text = "\n".join([self.title, self._grid(_plain_text, "simple"), *self.notes])
+        return text.replace("−", "-")  # which not every console can print
