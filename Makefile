@@ -10,6 +10,7 @@ ifneq ($(wildcard ../shared/reference),)
 export HUMANCOG_SHARED ?= $(abspath ../shared)
 endif
 
+.DELETE_ON_ERROR:
 .PHONY: demo setup lab export lint test test-full benchmark docs serve-docs
 
 # papermill's command line cannot ask for an encrypted connection to the kernel, and its function can.
@@ -58,8 +59,12 @@ test-full: lint
 benchmark: setup ## Measure the table of docs/performance.md on this machine
 	$(BIN)/python -m humancog benchmark
 
-docs: setup ## Build the site in _docs/. Without Quarto on the PATH, conda puts one in .venv/quarto
-	rm -rf _proc $(SITE) _docs && mkdir -p $(SITE)
+PAGES := $(shell find docs nbs -type f -not -path '*/.*') $(wildcard *.md) data/README.md
+
+docs: _docs/index.html ## Build the site in _docs/. Without Quarto on the PATH, conda puts one in .venv/quarto
+
+_docs/index.html: $(PAGES) | setup
+	rm -rf $(SITE) _docs && mkdir -p $(SITE)
 	$(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs(n_workers=0)"
 	tar -c docs data/README.md figures/task.png tests/fixtures/README.md nbs/lib/*/README.md C*.md CITATION.cff LICENSE | tar -xC $(SITE)
 	cp -r _proc/. $(SITE)/nbs && cp README.md $(SITE)/index.md && mv $(SITE)/docs/_quarto.yml $(SITE)
@@ -70,8 +75,8 @@ else
 	test -x .venv/quarto/bin/quarto || $(CONDA) create --yes --quiet --prefix ./.venv/quarto --channel conda-forge quarto
 	$(CONDA) run --prefix ./.venv/quarto quarto render $(SITE)
 endif
+	$(BIN)/python docs/site_steps.py _docs
 	@echo "To read it: make serve-docs"
 
-serve-docs: ## Serve _docs/ to this machine alone. Its search does not work from a file
-	@test -f _docs/index.html || $(MAKE) docs
+serve-docs: docs ## Build the site if need be, and serve it to this machine alone. Its search does not work from a file
 	$(BIN)/python -m http.server $(PORT) --bind 127.0.0.1 --directory _docs

@@ -2,36 +2,79 @@
 project:
   type: website
   output-dir: ../../_docs
-  render: ["*.md", "*.ipynb", data/README.md, tests/fixtures/README.md, "nbs/lib/*/README.md"]
+  render: # Quarto takes a README only by its full name
+    - "*.md"
+    - "*.ipynb"
+    - data/README.md
+    - tests/fixtures/README.md
+    - nbs/lib/core/README.md
+    - nbs/lib/data/README.md
+    - nbs/lib/features/README.md
+    - nbs/lib/systems/README.md
+    - nbs/lib/evaluation/README.md
+    - nbs/lib/training/README.md
+    - nbs/lib/reports/README.md
+    - nbs/lib/apps/README.md
+    - nbs/lib/jobs/README.md
+    - nbs/lib/benchmark/README.md
 website:
   title: humancog
+  search: { location: navbar, type: overlay }
+  navbar:
+    left:
+      - { text: Guide, href: index.md }
+      - text: Library
+        menu:
+          - { text: Core, href: nbs/lib/core/README.md }
+          - { text: Data, href: nbs/lib/data/README.md }
+          - { text: Features, href: nbs/lib/features/README.md }
+          - { text: Systems, href: nbs/lib/systems/README.md }
+          - { text: Evaluation, href: nbs/lib/evaluation/README.md }
+          - { text: Training, href: nbs/lib/training/README.md }
+          - { text: Reports, href: nbs/lib/reports/README.md }
+          - { text: Apps, href: nbs/lib/apps/README.md }
+          - { text: Jobs, href: nbs/lib/jobs/README.md }
+          - { text: Benchmark, href: nbs/lib/benchmark/README.md }
+          - { text: Python and shell, href: nbs/lib/api.ipynb }
+  # Each room has its own side bar. One that lists every page would be rendered anew for every page.
   sidebar:
-    style: docked
-    collapse-level: 2
-    contents:
-      - { text: Overview, href: index.md }
-      - { section: The paper, contents: [{ auto: "nbs/paper/*.ipynb" }] }
-      - nbs/index.ipynb
-      - { section: Experiments, contents: [{ auto: "nbs/*.ipynb" }] }
-      - { section: Manual, contents: [data/README.md, { auto: "docs/*.md" }, CONTRIBUTING.md, CHANGELOG.md] }
-      - section: Library
-        contents:
-          - { section: Core, href: nbs/lib/core/README.md, contents: [{ auto: "nbs/lib/core/**/*.ipynb" }] }
-          - { section: Data, href: nbs/lib/data/README.md, contents: [{ auto: "nbs/lib/data/**/*.ipynb" }] }
-          - { section: Features, href: nbs/lib/features/README.md, contents: [{ auto: "nbs/lib/features/**/*.ipynb" }] }
-          - { section: Systems, href: nbs/lib/systems/README.md, contents: [{ auto: "nbs/lib/systems/**/*.ipynb" }] }
-          - { section: Evaluation, href: nbs/lib/evaluation/README.md, contents: [{ auto: "nbs/lib/evaluation/**/*.ipynb" }] }
-          - { section: Training, href: nbs/lib/training/README.md, contents: [{ auto: "nbs/lib/training/**/*.ipynb" }] }
-          - { section: Reports, href: nbs/lib/reports/README.md, contents: [{ auto: "nbs/lib/reports/**/*.ipynb" }] }
-          - { section: Apps, href: nbs/lib/apps/README.md, contents: [{ auto: "nbs/lib/apps/**/*.ipynb" }] }
-          - { section: Jobs, href: nbs/lib/jobs/README.md, contents: [{ auto: "nbs/lib/jobs/**/*.ipynb" }] }
-          - { section: Benchmark, href: nbs/lib/benchmark/README.md, contents: [{ auto: "nbs/lib/benchmark/**/*.ipynb" }] }
-          - auto: "nbs/lib/*.ipynb"
+    - id: guide
+      style: docked
+      collapse-level: 2
+      contents:
+        - { text: Overview, href: index.md }
+        - { section: The paper, contents: [{ auto: "nbs/paper/*.ipynb" }] }
+        - nbs/index.ipynb
+        - section: Experiments
+          contents:
+            - nbs/build.ipynb
+            - nbs/extract.ipynb
+            - nbs/train.ipynb
+            - nbs/evaluate.ipynb
+            - nbs/compare.ipynb
+            - nbs/reproduce.ipynb
+            - nbs/ground.ipynb
+            - nbs/explore.ipynb
+            - nbs/review.ipynb
+            - nbs/benchmark.ipynb
+        - { section: Manual, contents: [data/README.md, { auto: "docs/*.md" }, CONTRIBUTING.md, CHANGELOG.md] }
+    - { id: core, style: docked, contents: [nbs/lib/core/README.md, { auto: "nbs/lib/core/**/*.ipynb" }] }
+    - { id: data, style: docked, contents: [nbs/lib/data/README.md, { auto: "nbs/lib/data/**/*.ipynb" }] }
+    - { id: features, style: docked, contents: [nbs/lib/features/README.md, { auto: "nbs/lib/features/**/*.ipynb" }] }
+    - { id: systems, style: docked, contents: [nbs/lib/systems/README.md, { auto: "nbs/lib/systems/**/*.ipynb" }] }
+    - { id: evaluation, style: docked, contents: [nbs/lib/evaluation/README.md, { auto: "nbs/lib/evaluation/**/*.ipynb" }] }
+    - { id: training, style: docked, contents: [nbs/lib/training/README.md, { auto: "nbs/lib/training/**/*.ipynb" }] }
+    - { id: reports, style: docked, contents: [nbs/lib/reports/README.md, { auto: "nbs/lib/reports/**/*.ipynb" }] }
+    - { id: apps, style: docked, contents: [nbs/lib/apps/README.md, { auto: "nbs/lib/apps/**/*.ipynb" }] }
+    - { id: jobs, style: docked, contents: [nbs/lib/jobs/README.md, { auto: "nbs/lib/jobs/**/*.ipynb" }] }
+    - { id: benchmark, style: docked, contents: [nbs/lib/benchmark/README.md, { auto: "nbs/lib/benchmark/**/*.ipynb" }] }
+    - { id: calls, style: docked, contents: [{ auto: "nbs/lib/*.ipynb" }] }
 format:
   html:
     theme: cosmo
+    css: docs/site.css
     toc: true
     code-overflow: wrap
-    include-in-header: { text: "<style>pre { font-size: 12px !important }</style>" }
+    tbl-colwidths: false
     html-math-method: mathml
-    grid: { body-width: 1000px }
+    grid: { body-width: 1000px, margin-width: 200px }
