@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batch', 'joined', 'Output', 'Plain', 'System']
 
-# %% ../../nbs/lib/systems/system.ipynb #9d3d83cd
+# %% ../../nbs/lib/systems/system.ipynb #3d28053d
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ..core.config import FeatureConfig, LearnerConfig, TrainingConfig
 from ..core.errors import InputError
 from ..core.hardware import this_process
+from ..features.prompts import Prompts
 from ..features.regions import Example
 from .reply import Reply
 from .rows import Row
@@ -74,7 +75,7 @@ def _checked(scores: Any, example: Example) -> Tensor:
         )
     return scores.float().expand(shape)
 
-# %% ../../nbs/lib/systems/system.ipynb #3c596bb0
+# %% ../../nbs/lib/systems/system.ipynb #18825848
 class System(nn.Module):
     "Scores each candidate for each link."
 
@@ -151,6 +152,10 @@ class System(nn.Module):
     def contributions(self, example: Example) -> dict[str, np.ndarray]:  # (persons, candidates) each
         "Split the scores into named terms that add up to them. Most systems give none."
         return {}
+
+    def describer(self) -> Prompts | None:
+        "Give the text encoder of the crops, to have places, denials and passives read for the system. Most do not."
+        return None
 
     def score(self, example: Example) -> Tensor:  # (links, candidates)
         "Score each candidate for each link: the higher, the likelier."

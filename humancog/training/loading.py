@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['hardware', 'announce', 'run_config', 'chosen_system', 'apply_system', 'apply']
 
-# %% ../../nbs/lib/training/loading.ipynb #eda0be05
+# %% ../../nbs/lib/training/loading.ipynb #f04b0da2
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,6 +20,7 @@ from ..core.settings import check_names, chosen, given
 from ..data.sample import Sample
 from ..evaluation.inference import predictions, prepare
 from ..evaluation.predictions import Prediction
+from ..evaluation.understanding import understood
 from ..features.pretrained import pin
 from humancog.systems.registry import (
     fitting_preset,
@@ -102,7 +103,7 @@ def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
         raise InputError(f"A run has its own {name}, and it cannot be changed. Leave `{name}` out.")
     return own.replace(**models | {name: here.get(name, default) for name, default in callers.items()})
 
-# %% ../../nbs/lib/training/loading.ipynb #1b66e3ba
+# %% ../../nbs/lib/training/loading.ipynb #840287f8
 _TRAINING_ONLY = "folds", "parent", "log_with", "processes", "compile", "vcr", "paper_rules"
 
 
@@ -128,7 +129,10 @@ def chosen_system(run: Run | None, job: str = "predict", **settings: Any) -> Sys
 def apply_system(system: System, run: Run | None, samples: Sequence[Sample], images: Path) -> list[Prediction]:
     "Predict `samples` by the `chosen_system` of `run`, and mark those whose photo the run has seen."
     examples = prepare(samples, images, system.cfg, run.folder / "assets" if run else None)
-    return marked(predictions(system, samples, examples), examples, run.photos_seen if run else {})
+    made = (
+        predictions(system, samples, examples) if run else [u.prediction for u in understood(system, samples, examples)]
+    )
+    return marked(made, examples, run.photos_seen if run else {})
 
 
 def apply(

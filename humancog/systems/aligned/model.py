@@ -185,7 +185,7 @@ class AlignedConfig(ContrastiveConfig):
     dropout: Dropout = setting(0.1, "Dropout in the Transformer", UNTRAINED)
     feature_dropout: Dropout = setting(0.3, "Dropout on the regions' features", UNTRAINED)
 
-# %% ../../../nbs/lib/systems/aligned/model.ipynb #a6261274
+# %% ../../../nbs/lib/systems/aligned/model.ipynb #94ece282
 @register("aligned")
 class Aligned(System):
     "Compares crops with clauses, and adds a learned correction."
@@ -215,6 +215,9 @@ class Aligned(System):
 
     def length(self, example: Example) -> int:
         return example.persons + example.scene.regions
+
+    def describer(self) -> Prompts:
+        return self.prompts
 
     def precompute(self, examples: Sequence[Example]) -> None:
         self.prompts.store(_prompts(examples))
