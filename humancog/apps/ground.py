@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Photo', 'scene_maker_for', 'people_in', 'Grounder', 'ground']
 
-# %% ../../nbs/lib/apps/ground.ipynb #67374ece
+# %% ../../nbs/lib/apps/ground.ipynb #09e1bb8f
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,9 +24,8 @@ from ..core.files import file_digest, user_path
 from ..core.settings import chosen, given, project
 from ..data.free_text import parse_free_text
 from ..data.photos import Size, check_on_photo, fractions, open_photo, photo_size, upright
-from ..data.sample import Box, Sample
-from ..evaluation.inference import decoded, outputs
-from ..evaluation.predictions import Prediction
+from ..data.sample import Box, Sample, left_to_right
+from ..evaluation.understanding import Understood, understood
 from ..features.extractor import LONG_SIDE
 from ..features.regions import NOTHING, Detections, Example, Scene
 from ..features.single_photo import SceneMaker, people_among
@@ -100,14 +99,16 @@ class _LastPhoto:
     scene: Scene
     note: str
 
-# %% ../../nbs/lib/apps/ground.ipynb #48be6548
-def _person(name: str, made: Prediction, link: int, people: Sequence[Box]) -> Person:
-    "Take from a prediction what it says of one link."
+# %% ../../nbs/lib/apps/ground.ipynb #fbb7d99c
+def _person(name: str, person: int, sample: Sample, found: Understood) -> Person:
+    "Take from an answer what it says of one person."
+    made, link, as_given = found.prediction, sample.mentions.index(person), np.argsort(left_to_right(sample))
     number, nobody = made.boxes[link], bool(made.nobody and made.nobody[link])
     probs, rivals = (made.probs[link], made.rivals()[link]) if made.probs else ([], [])
-    return Person(name, number, None if number is None else people[number], probs, rivals, nobody)
+    terms = {words: term[person, as_given].tolist() for words, term in found.terms.items()}
+    return Person(name, number, None if number is None else sample.boxes[number], probs, rivals, nobody, terms)
 
-# %% ../../nbs/lib/apps/ground.ipynb #0be47bc6
+# %% ../../nbs/lib/apps/ground.ipynb #508af690
 class Grounder:
     "A system, the models that look for it, and the last photo."
 
@@ -134,18 +135,17 @@ class Grounder:
         return self.last
 
     def __call__(self, photo: Photo, statement: str, boxes: Any = None) -> Grounding:
-        (words, names), system = parse_free_text(statement), self.system
         seen = self._look(photo, boxes)
+        words, names = parse_free_text(statement, most=len(seen.people))
         if len(names) > len(seen.people):
             cause = f"The statement names {len(names)} persons, but the photo has {len(seen.people)}."
             raise TooFewPeople(cause, seen.people)
         sample = Sample("", "", tuple(seen.people), words)  # its links only tell the persons apart
         example = Example(words, seen.scene, tuple(sample.links), "The statement")
-        system.accept(example)
-        (made,) = decoded(system, [sample], outputs(system, [example]), system.cfg.decoding)  # stores nothing
-        first_mentions = map(sample.links.index, sample.persons)
-        persons = [_person(name, made, link, seen.people) for name, link in zip(names, first_mentions)]
-        photo = seen.scene.picture()
+        self.system.accept(example)
+        (found,) = understood(self.system, [sample], [example], by_hand=True)
+        persons = [_person(name, person, sample, found) for person, name in enumerate(names)]
+        photo, made = seen.scene.picture(), found.prediction
         return Grounding(words, persons, seen.people, seen.scene.size, photo, seen.note, made.reason, made.problem)
 
 # %% ../../nbs/lib/apps/ground.ipynb #fdd30a96

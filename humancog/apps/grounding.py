@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Person', 'Grounding', 'TooFewPeople']
 
-# %% ../../nbs/lib/apps/grounding.ipynb #0895ff36
+# %% ../../nbs/lib/apps/grounding.ipynb #22de3aa7
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,13 +13,14 @@ from pathlib import Path
 from PIL import Image
 
 from .markup import Line, as_html
+from .why import Choice, Why
 from ..core.errors import InputError
 from ..data.drawing import caption, data_url, draw_boxes, save_picture, sheet
 from ..data.labels import Label
 from ..data.photos import Size
 from ..data.sample import Box, Word, sentence
 
-# %% ../../nbs/lib/apps/grounding.ipynb #02045374
+# %% ../../nbs/lib/apps/grounding.ipynb #310c6230
 @dataclass(frozen=True)
 class Person:
     "What was found for one name."
@@ -30,6 +31,9 @@ class Person:
     probs: list[float]  # for each of the grounding's `people`, if the system gives any
     rivals: list[int]  # the boxes that make it a close call
     nobody: bool = False  # the system says that no box fits
+    terms: dict[str, list[float]] = field(
+        default_factory=dict, repr=False
+    )  # that the scores of `people` are the sum of
 
     @property
     def word(self) -> str | tuple[str, int]:
@@ -52,7 +56,7 @@ class Person:
             line += ["or", *self._box_words(rival)]
         return [*line, ":", "a close call"] if self.rivals else line
 
-# %% ../../nbs/lib/apps/grounding.ipynb #da2a7248
+# %% ../../nbs/lib/apps/grounding.ipynb #c748ac0b
 @dataclass(frozen=True)
 class Grounding:
     "The result of `humancog.ground`. It draws itself in a notebook."
@@ -87,10 +91,22 @@ class Grounding:
         found = [(person.number, person.name + "?" * person.nobody) for person in self.persons]
         return [Label(box, f"{box} · {name}", chosen=True) for box, name in found if box is not None]
 
-    def _drawn(self, width: int) -> Image.Image:
+    def _drawn(self, width: int, labels: Sequence[Label] = ()) -> Image.Image:
         scale = self.image.width / self.size[0]
         people = [tuple(scale * value for value in box) for box in self.people]
-        return draw_boxes(self.image, people, width=width, named=self.labels)
+        return draw_boxes(self.image, people, width=width, named=labels or self.labels)
+
+    def why(self) -> Why:
+        "Show what spoke for each choice."
+        names = {person.number: person.name for person in self.persons if person.number is not None}
+        choices = [
+            Choice(
+                person.name, person.number, person.terms, {box: names[box] for box in names.keys() - {person.number}}
+            )
+            for person in self.persons
+            if person.number is not None and person.terms and len(self.people) > 1
+        ]
+        return Why(choices, self._drawn, self.reason)
 
     def picture(self, width: int = 640) -> Image.Image:
         "Draw the photo with each name on its person, and under it the statement, each name in its box's colour."

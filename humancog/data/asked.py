@@ -35,7 +35,7 @@ def _names_boxes(line: Line) -> bool:
     links = [word for word in words if isinstance(word, int)]
     return bool(links) and max(links) < len(line.boxes or ())
 
-# %% ../../nbs/lib/data/asked.ipynb #95b13315
+# %% ../../nbs/lib/data/asked.ipynb #abdf679a
 def _asked(line: Line) -> Asked:
     if _names_boxes(line):
         sample = sample_of(line)
@@ -46,7 +46,7 @@ def _asked(line: Line) -> Asked:
         check_links(sample)
         return Asked(sample, text, names)
     try:
-        words, persons = parse_free_text(text := str(line.statement))
+        words, persons = parse_free_text(text := str(line.statement), len(line.boxes) if line.boxes else None)
     except InputError as e:
         raise InputError(f"{line.origin}: {e}") from None
     if line.boxes and len(persons) > len(line.boxes):

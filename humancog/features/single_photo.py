@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['people_among', 'SceneMaker']
 
-# %% ../../nbs/lib/features/single_photo.ipynb #90b8ead3
+# %% ../../nbs/lib/features/single_photo.ipynb #6587129b
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -19,14 +19,30 @@ from torchvision.ops import nms
 from ..core.config import FeatureConfig
 from ..core.errors import InputError
 from ..core.hardware import autocast, this_process
-from ..data.photos import Size
+from ..data.photos import Size, overlaps
 from .detectors import Detector
 from .extractor import BUILT_IN, Extractor, Task
 from .pixels import as_bytes
 from .precomputed import is_precomputed
 from .regions import NOTHING, Detections, Scene, context_regions, with_regions
 
-# %% ../../nbs/lib/features/single_photo.ipynb #19dbaaef
+# %% ../../nbs/lib/features/single_photo.ipynb #2d9fd562
+def _doubles(boxes: np.ndarray) -> np.ndarray:  # (P, 4) surest first -> (P,) bool
+    "Mark the boxes that show the same person as a surer one."
+    within, (widths, heights) = overlaps(boxes, boxes)[1], (boxes[:, 2:] - boxes[:, :2]).T
+    same_head = abs(boxes[:, 1, None] - boxes[:, 1]) < 0.05 * np.maximum.outer(heights, heights)
+    as_wide = np.minimum.outer(widths, widths) > 0.6 * np.maximum.outer(widths, widths)
+    return np.triu((np.maximum(within, within.T) > 0.9) & same_head & as_wide, 1).any(0)
+
+# %% ../../nbs/lib/features/single_photo.ipynb #6143e890
+def _slivers(boxes: np.ndarray) -> np.ndarray:  # (P, 4) -> (P,) bool
+    "Mark the boxes that an edge of the photo has cut down to a strip."
+    at_edge, sides = (boxes[:, :2] < 0.01) | (boxes[:, 2:] > 0.99), boxes[:, 2:] - boxes[:, :2]  # (P, 2) each
+    is_strip = at_edge & (sides < 0.1)
+    whole = sides[~is_strip.any(1)]
+    return (is_strip & (sides < 0.5 * np.median(whole, axis=0))).any(1) if len(whole) else np.zeros(len(boxes), bool)
+
+# %% ../../nbs/lib/features/single_photo.ipynb #2b25a673
 _SURE = 0.7
 
 
@@ -34,6 +50,8 @@ def people_among(found: Detections) -> np.ndarray:  # (P, 4) biggest first
     "The detections that are surely persons."
     sure = (found.scores > _SURE) & np.array([label == "person" for label in found.labels], bool)
     boxes = found.boxes[sure][nms(torch.tensor(found.boxes[sure]), torch.tensor(found.scores[sure]), 0.6).numpy()]
+    boxes = boxes[~_doubles(boxes)]
+    boxes = boxes[~_slivers(boxes)]
     return boxes[np.argsort(-(boxes[:, 2:] - boxes[:, :2]).prod(1), kind="stable")]
 
 # %% ../../nbs/lib/features/single_photo.ipynb #15779db8

@@ -103,7 +103,7 @@ def run_config(run: Run, settings: Mapping[str, Any]) -> Any:
         raise InputError(f"A run has its own {name}, and it cannot be changed. Leave `{name}` out.")
     return own.replace(**models | {name: here.get(name, default) for name, default in callers.items()})
 
-# %% ../../nbs/lib/training/loading.ipynb #840287f8
+# %% ../../nbs/lib/training/loading.ipynb #a05f4f45
 _TRAINING_ONLY = "folds", "parent", "log_with", "processes", "compile", "vcr", "paper_rules"
 
 
@@ -129,10 +129,9 @@ def chosen_system(run: Run | None, job: str = "predict", **settings: Any) -> Sys
 def apply_system(system: System, run: Run | None, samples: Sequence[Sample], images: Path) -> list[Prediction]:
     "Predict `samples` by the `chosen_system` of `run`, and mark those whose photo the run has seen."
     examples = prepare(samples, images, system.cfg, run.folder / "assets" if run else None)
-    made = (
-        predictions(system, samples, examples) if run else [u.prediction for u in understood(system, samples, examples)]
-    )
-    return marked(made, examples, run.photos_seen if run else {})
+    if run:  # it answers alone, as it was measured
+        return marked(predictions(system, samples, examples), examples, run.photos_seen)
+    return [each.prediction for each in understood(system, samples, examples)]
 
 
 def apply(

@@ -71,10 +71,9 @@ ROLES = word_set("""artist astronaut athlete baker barber boss bride captain cas
     student surfer swimmer teacher teen teenager tourist umpire vendor waiter waitress worker""")
 NOUN = any_of({*KINDS, *ROLES, "person", "one"} - FUNCTION_WORDS | {"one"})
 
-# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #f4557750
-MODIFIERS = (
-    rf"(?:(?!{any_of(FUNCTION_WORDS - {'other', 'very'})} |(?:wo)?man |boy |girl |child )[\w-]+(?<![^su]s) ){{0,3}}"
-)
+# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #45d634ac
+_NO_MODIFIER = any_of(FUNCTION_WORDS - {"other", "very"} | word_set("man woman boy girl child"))
+MODIFIERS = rf"(?:(?!{_NO_MODIFIER} )[\w-]+(?<![^su]s) ){{0,3}}"
 SOMEONE = rf"(?:the|an?|this|that|another|his|her|their) {MODIFIERS}{NOUN}"
 
 # %% ../../../nbs/lib/data/wording/vocabulary.ipynb #17a6352f
