@@ -17,7 +17,7 @@ from .sample import Word
 from .wording.places import RELATION_WORDS
 from .wording.vocabulary import KINDS, MODIFIERS, NOUN, SOMEONE, WORN, any_of, is_complete
 
-# %% ../../nbs/lib/data/free_text.ipynb #29425f2f
+# %% ../../nbs/lib/data/free_text.ipynb #fa353afc
 _WHO = "\0"  # no text holds it, as `parse_free_text` sees to
 _NAME = r"person ?(?:\d+|[xyz])"
 _SUBJECT = rf"(?:{_NAME}|s?he|{SOMEONE})"
@@ -27,10 +27,17 @@ _LACKS_OBJECT = rf"(?!{_NO_OBJECT})\w+ing|(?:\w+ ){{0,3}}{_LAST_WORD}"
 _QUESTIONS = {
     r"^please,? |,? please\W*$|\s*\?+$": "",
     r"^(?:(?:can|could) you )?(?:find|show|tell|locate|identify|pick|select|point (?:to|at|out)|where is|where's|"
-    r"is there|i(?:'m| am) looking for)(?: me)? (?=(?:the|an?|some\w+|any\w+|who|which|person\w*)\b)": "",
+    r"is there|i(?:'m| am) looking for|i want|i mean)(?: me)? (?=(?:the|an?|some\w+|any\w+|who|which|person\w*)\b)": "",
     r"^(who|s?he)'s ": r"\1 is ",
     r"^(?:which|who)(?: one| person)? (?:of|among) (?:them|(?:the|these|those)(?: two| three)?(?: people)?)\b": "who",
-    r"^(?:which|what) (?:one|person)\b": "who",
+    r"^(?:(?:which|what) (?:one|person)|which(?= is\b)|who here|who is it (?:that|who))\b": "who",
+    r"^what(?: is|'s) (.+) (?:doing|wearing|holding)$": r"\1",
+    r"^they(?: are|'re) ": "who is ",
+    r"^him$": "he",
+    r"^her$": "she",
+    r"^one person\b": "someone",
+    rf"^((?:(?:an?|the) )?(?!\w+ing |in |with |no |not |without |has |wears ){MODIFIERS}{WORN})$": r"with \1",
+    r"^((?:wo)?man|boy|girl|child) (\w+(?:ing|s)(?: at| to)?) ((?:wo)?man|boy|girl|child)\b": r"\1 \2 the \3",
     rf"^(?:which|what) (?={MODIFIERS}{NOUN}\b)": "the ",
     rf"^whom? (is|was|will|does|did) ({_SUBJECT}) ({_LACKS_OBJECT})$": r"WHO is who \2 \1 \3",
     rf"^whom? (will|does|did) ({_SUBJECT}) (\w+)$": r"WHO is who \2 \1 \3",
@@ -98,8 +105,11 @@ def _with_subject(text: str) -> str:
     is_whole = _verb_place(rest) == 0 or (text != rest and (rest.startswith("'s") or _verb_place(rest) is not None))
     return f"{_WHO}{' ' * (text == rest)}{rest}" if is_whole else f"{_WHO} is {rest.strip()}"
 
-# %% ../../nbs/lib/data/free_text.ipynb #d6916838
-_OTHER = re.compile(rf"(?<=\s)(?:{SOMEONE}|him|her(?! (?!{any_of(FUNCTION_WORDS)}\b|\w+ly\b)\w))\b", re.IGNORECASE)
+# %% ../../nbs/lib/data/free_text.ipynb #8ec62c0f
+_OTHER = re.compile(
+    rf"(?<=\s)(?:{SOMEONE}|someone else|another(?=\W*$)|him|her(?! (?!{any_of(FUNCTION_WORDS)}\b|\w+ly\b)\w))\b",
+    re.IGNORECASE,
+)
 
 
 def _is_another(found: re.Match[str]) -> bool:
@@ -115,7 +125,8 @@ def _is_another(found: re.Match[str]) -> bool:
         may_point_back = subject and set(KINDS.get(subject[0].split()[-1], KINDS[words])) & set(KINDS[words])
         return previous not in PREPOSITIONS - {"at", "by"} or bool(subject and not may_point_back)
     if words.startswith(("a ", "an ")):
-        return bool(subject and _verb_place(before[subject.end() :]) is not None) or bool(_ANCHOR.search(before))
+        is_sentence = subject and _verb_place(before[subject.end() :]) is not None
+        return bool(is_sentence or before.startswith(("a ", "an ", f"{_WHO} (a")) or _ANCHOR.search(before))
     return True
 
 

@@ -6,7 +6,7 @@ read."""
 # %% auto #0
 __all__ = ['Terms', 'evidence', 'log_fitting', 'read_terms', 'Understood', 'understood']
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #292fea70
+# %% ../../nbs/lib/evaluation/understanding.ipynb #c6c4ad0f
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,6 @@ from ..data.sample import Sample
 from ..data.wording.geometry import FLOOR, place_probabilities, related
 from ..data.wording.reading import Reading, read
 from ..data.wording.traits import ANYONE, EVERY_KIND, Trait
-from ..data.wording.vocabulary import says_something, spelt
 from .decoding import decode
 from .inference import decoded, outputs
 from .predictions import Prediction
@@ -28,8 +27,9 @@ from ..systems.aligned.cues import unit
 from ..systems.reply import Reply
 from ..systems.system import System
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #ad3cf882
-_SLOPE, _CLEAR, _MARGIN = 1.5, 0.0, 1.5
+# %% ../../nbs/lib/evaluation/understanding.ipynb #906eaa4f
+_SLOPE, _MARGIN = 1.5, 2.0
+_ABSENT = -2.0  # if nobody has more evidence than this, nobody has the trait
 
 
 def evidence(trait: Trait, scene: Scene, prompts: Prompts) -> np.ndarray:  # (N,)
@@ -39,9 +39,9 @@ def evidence(trait: Trait, scene: Scene, prompts: Prompts) -> np.ndarray:  # (N,
     return nearness[: len(trait.like)].max(0) - nearness[len(trait.like) :].max(0)
 
 
-def log_fitting(found: np.ndarray) -> np.ndarray:  # (N,) -> (N,)
+def log_fitting(found: np.ndarray, clear: float) -> np.ndarray:  # (N,) -> (N,)
     "Turn the `evidence` into each candidate's log-probability of having the trait."
-    return log_expit(_SLOPE * (found - min(found.max() - _MARGIN, _CLEAR)))
+    return log_expit(_SLOPE * (found - min(found.max() - _MARGIN, clear)))
 
 # %% ../../nbs/lib/evaluation/understanding.ipynb #edf91ac6
 Terms = dict[str, np.ndarray]  # (persons, N) each, with candidates from left to right
@@ -55,13 +55,13 @@ def _weights(reading: Reading, persons: int) -> np.ndarray:  # (persons, 1)
     weights[placed] = weights[placed].clip(max=_WEIGHTS["looks"])
     return weights
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #f1b3687c
-def read_terms(reading: Reading, own: np.ndarray, scene: Scene, prompts: Prompts) -> Terms:
-    "Score what the tables have read, to be added to the system's `own` scores."
+# %% ../../nbs/lib/evaluation/understanding.ipynb #d1bf3be0
+def read_terms(reading: Reading, own: np.ndarray, shown: Sequence[np.ndarray], scene: Scene) -> Terms:
+    "Score what the tables have read, given the system's `own` scores and each trait's evidence."
     terms: Terms = {}
     fitting = np.zeros_like(own)
-    for trait in reading.traits:
-        term = log_fitting(evidence(trait, scene, prompts))
+    for trait, found in zip(reading.traits, shown):
+        term = log_fitting(found, trait.clear)
         terms.setdefault(f"“{trait.words}”", np.zeros_like(own))[trait.person] += term
         fitting[trait.person] += term
     for place in reading.places:
@@ -72,21 +72,23 @@ def read_terms(reading: Reading, own: np.ndarray, scene: Scene, prompts: Prompts
         terms[name] = related(sum(terms.values(), own), reading.relations, scene.people)
     return terms
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #64172720
+# %% ../../nbs/lib/evaluation/understanding.ipynb #ff03ccba
 def _asked(reading: Reading, example: Example) -> tuple[Example, np.ndarray]:
     "Make the example that the system gets, and tell which of its persons each of the statement's has become."
     rest = Sample("", "", (), reading.rest)
     return replace(example, words=rest.words, answers=(0,) * len(rest.links)), np.argsort(rest.persons)
 
-
-def _nobody(system: System, reading: Reading, asked: Example, order: np.ndarray) -> np.ndarray:  # (persons,) bool
-    "Mark the persons whom no candidate fits well, or whose rank is beyond the number of candidates."
-    fits = system.fits(asked) if says_something(spelt(asked.words)) else None
+# %% ../../nbs/lib/evaluation/understanding.ipynb #2223a30b
+def _nobody(system: System, reading: Reading, example: Example, shown: Sequence[np.ndarray]) -> np.ndarray:
+    "Mark the persons whom no candidate fits well."
+    asked, order = _asked(reading, example)
+    fits = system.fits(asked) if reading.says == "more" else None
     nobody = np.zeros(asked.persons, bool) if fits is None else fits[order] < 0
+    nobody[[trait.person for trait, found in zip(reading.traits, shown) if found.max() < _ABSENT]] = True
     nobody[[place.person for place in reading.places if place.rank > len(asked.scene.people)]] = True
     return nobody
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #24caae34
+# %% ../../nbs/lib/evaluation/understanding.ipynb #287e3f2e
 @dataclass(frozen=True)
 class Understood:
     "A prediction, and the terms that its scores are the sum of."
@@ -101,11 +103,12 @@ def _answer(
     (asked, order), prompts = _asked(reading, example), system.describer()
     weights = _weights(reading, example.persons) / system.temperature
     own = weights * np.stack([scores[np.equal(asked.mentions, person)].mean(0) for person in order]).astype(float)
-    terms = read_terms(reading, own, example.scene, prompts) if prompts else {}
+    shown = [evidence(trait, example.scene, prompts) for trait in reading.traits] if prompts else []
+    terms = read_terms(reading, own, shown, example.scene)
     is_changed = terms or reading.rest != example.words
     links = sum(terms.values(), own)[example.mentions] if is_changed else scores / system.temperature
     made = decode(sample, links, system.cfg.decoding)
-    if (nobody := _nobody(system, reading, asked, order)).any():
+    if (nobody := _nobody(system, reading, example, shown)).any():
         made = msgspec.structs.replace(made, nobody=nobody[example.mentions].tolist())
     parts = {name: weights * part[order] for name, part in (system.contributions(asked) if why else {}).items()}
     return Understood(made, terms | (parts or {"the system's score": own}))

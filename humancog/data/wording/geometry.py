@@ -37,7 +37,7 @@ def place_probabilities(place: Place, people: np.ndarray, fitting: np.ndarray) -
         counts = counts * (1 - chance) + np.pad(counts, ((0, 0), (1, 0)))[:, :-1] * chance
     return 1 - counts[:, -1] if place.denied else counts[:, -1]
 
-# %% ../../../nbs/lib/data/wording/geometry.ipynb #5646f9fd
+# %% ../../../nbs/lib/data/wording/geometry.ipynb #e635ac64
 Measures = dict[str, np.ndarray]
 
 
@@ -50,8 +50,8 @@ def _near(a: Measures, b: Measures, reach: float) -> np.ndarray:
 
 
 RELATIONS: dict[str, Callable[..., np.ndarray]] = {
-    "left of": lambda a, b: _more(a, b, "left") * _near(a, b, 0.3),
-    "right of": lambda a, b: _more(a, b, "right") * _near(a, b, 0.3),
+    "left of": lambda a, b: _more(a, b, "left") * np.exp(-abs(a["left"] - b["left"]) / 0.2),
+    "right of": lambda a, b: _more(a, b, "right") * np.exp(-abs(a["left"] - b["left"]) / 0.2),
     "behind": lambda a, b: _more(a, b, "back", 0.04) * _near(a, b, 0.6),
     "in front of": lambda a, b: _more(a, b, "front", 0.04) * _near(a, b, 0.6),
     "above": lambda a, b: _more(a, b, "top") * _near(a, b, 0.6),

@@ -108,11 +108,14 @@ _SHAPES = [
     )
 ]
 
-# %% ../../../nbs/lib/data/wording/places.ipynb #12001327
+# %% ../../../nbs/lib/data/wording/places.ipynb #f6cc12f8
+_POSTURES = "standing", "stands", "sitting", "sits", "seated"
+
+
 def _is_about_a_thing(found: re.Match[str]) -> bool:
     "Tell whether something else has been named since the last person."
     since = phrase(LOOKS).sub("", re.split(LINK, found.string[: found.start()])[-1])
-    return bool(phrase("with|while|as|since|because|there|and (?:an?|the)").search(since))
+    return bool(phrase("with|while|as|since|because|there|, [a-z]+|and (?:an?|the)").search(since))
 
 
 def _is_place(found: re.Match[str]) -> bool:
@@ -122,12 +125,12 @@ def _is_place(found: re.Match[str]) -> bool:
     if not is_complete(found) or re.match(r" (?:of|than|to|from)\b", after):
         return False
     previous = ["", *found.string[: found.start()].split()][-1]
-    is_said_of_person = follows_person(found) or previous in ("is", "standing", "stands", "sitting", "sits", "seated")
+    is_said_of_person = follows_person(found, "(?:is )?(?:the )?") or previous in _POSTURES
     if not preposition:
         stands_alone = not re.match(r" (?:the|an?|his|her)\b", after) and not word.startswith(("closer", "nearer"))
-        return stands_alone and (is_said_of_person or found.string[: found.start()].endswith("is the "))
+        return stands_alone and is_said_of_person
     if preposition not in ("on", "at", "in"):
-        return is_said_of_person or bool(found["rank"]) or previous == "the"
+        return is_said_of_person or bool(found["rank"])
     if "left" in word or "right" in word:
         return True
     is_busy = can_be(previous, "VBG") or not _is_about_a_thing(found)

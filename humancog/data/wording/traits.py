@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['ANYONE', 'EVERY_KIND', 'Trait', 'noun_traits', 'take_nouns', 'without_descriptions', 'looks', 'take_denials']
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #89604d3f
+# %% ../../../nbs/lib/data/wording/traits.ipynb #af85a4e4
 import re
 from dataclasses import dataclass, replace
 
-from ..rules.words import STATES, can_be, inflect
+from ..rules.words import STATES, can_be, inflect, lemma
 from humancog.data.wording.vocabulary import (
+    GARMENT,
     KINDS,
     LINK,
     LOOKS,
@@ -23,9 +24,10 @@ from humancog.data.wording.vocabulary import (
     phrase,
 )
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #4bfba1cd
+# %% ../../../nbs/lib/data/wording/traits.ipynb #a973148d
 ANYONE = "a person."
 EVERY_KIND = tuple(f"a {kind}." for kind in sorted(set().union(*KINDS.values())))
+_UNLESS_SEEN = -1.0  # a noun or a denial holds unless the crop speaks against it
 
 
 @dataclass(frozen=True)
@@ -36,34 +38,37 @@ class Trait:
     words: str
     like: tuple[str, ...]  # the crop should be nearer to one of these texts
     unlike: tuple[str, ...] = (ANYONE,)  # than to any of these
+    clear: float = 2.5  # the lead at which it shows beyond doubt, in cosines times 100
 
     def denied(self, words: str) -> "Trait":
         "The opposite trait, as `words` say it."
-        return replace(self, words=words, like=self.unlike, unlike=self.like)
+        return replace(self, words=words, like=self.unlike, unlike=self.like, clear=_UNLESS_SEEN)
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #d0373a30
+# %% ../../../nbs/lib/data/wording/traits.ipynb #1fbb5787
 _AGES = {"oldest": "old", "older": "old", "elderly": "old", "youngest": "young", "younger": "young"}
-_NO_LOOKS = "the a an this that another his her their other first second third".split()
+_NO_LOOKS = "the a an this that another his her their other first second third last someone".split()
 
 
 def noun_traits(person: int, words: str) -> list[Trait]:
     "Turn a noun phrase, such as `the bearded man`, into traits."
     *modifiers, noun = words.split()
     modifiers = [_AGES.get(word, word) for word in modifiers if word not in _NO_LOOKS]
-    noun, traits = "person" if noun in ("one", "the", *_AGES) else noun, []
+    noun, traits = "person" if noun in ("one", "the", "else", "another", *_AGES) else noun, []
     if last_age := _AGES.get(words.split()[-1]):  # the oldest
         modifiers.append(last_age)
     if noun in KINDS:
         like = tuple(f"a {kind}." for kind in KINDS[noun])
-        traits.append(Trait(person, noun, like, tuple(kind for kind in EVERY_KIND if kind not in like)))
+        traits.append(Trait(person, noun, like, tuple(kind for kind in EVERY_KIND if kind not in like), _UNLESS_SEEN))
     whole, plain = " ".join([*modifiers, noun]), noun if noun in KINDS else "person"
     if whole != plain:
         opposite = {"old": "young ", "young": "old "}.get(" ".join(modifiers), "")
         traits.append(Trait(person, whole, (f"a {whole}.",), (f"a {opposite}{plain}.",)))
     return traits
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #37fb69df
-_BRACKETS = phrase(rf"(?<=\d )\( (?P<words>(?:{SOMEONE}|s?he|him|her|(?:the|an?)(?: [\w-]+){{0,4}})) \)")
+# %% ../../../nbs/lib/data/wording/traits.ipynb #55dd989a
+_BRACKETS = phrase(
+    rf"(?<=\d )\( (?P<words>(?:{SOMEONE}|s?he|him|her|someone else|another|(?:the|an?)(?: [\w-]+){{0,4}})) \)"
+)
 _IS_NOUN = phrase(rf"{LINK} is (?P<words>{SOMEONE}|(?:the )?(?:old|young)e(?:st|r)(?! than))")
 
 
@@ -80,9 +85,10 @@ def without_descriptions(text: str) -> str:
     "Give what a `spelt` statement says apart from nouns and looks."
     return phrase(LOOKS).sub("", _IS_NOUN.sub("", text))
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #01fbcb94
+# %% ../../../nbs/lib/data/wording/traits.ipynb #7a501961
 def _said_of_anyone(person: int, words: str) -> Trait:
-    return Trait(person, words, (f"a person {re.sub(LINK, 'someone', words)}.",))
+    said = re.sub(rf"{LINK}|\banyone\b", "someone", words).replace("anything", "something")
+    return Trait(person, words, (f"a person {said.replace(' nor ', ' or ')}.",))
 
 
 def looks(text: str) -> list[Trait]:
@@ -92,7 +98,7 @@ def looks(text: str) -> list[Trait]:
         _said_of_anyone(owner(each), re.sub("^has", "with", re.sub("^wears", "wearing", each[0]))) for each in found
     ]
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #bc768d58
+# %% ../../../nbs/lib/data/wording/traits.ipynb #561ecd72
 _DENIALS = {
     r"(?:(?:is|was) )?(?:wearing|wears) (?:no|neither)": "wearing",
     r"(?:(?:is|was) )?(?:holding|holds|carrying|carries) no": "holding",
@@ -101,34 +107,49 @@ _DENIALS = {
     r"does not|never": "",
 }
 _CLAUSE = r"(?: (?!(?:and|but|because|since|so|while|as|who|is|was|has|will|[^\w\s]+)(?!\S))\S+)+"
-_DENIAL = phrase(rf"(?P<denial>{'|'.join(_DENIALS)})(?P<what>{_CLAUSE})")
+_CLOTHES = rf" (?:wearing |wears? |in )?{GARMENT}(?: (?:and(?= {WORN})|n?or) {GARMENT})*"
+_DENIAL = phrase(rf"(?P<denial>{'|'.join(_DENIALS)})(?P<what>{_CLOTHES}|{_CLAUSE})")
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #ba01cb20
-def _affirmed(found: re.Match[str]) -> str | None:
-    "Say what is denied of a person, or give None if it would not show."
+# %% ../../../nbs/lib/data/wording/traits.ipynb #483fc864
+_UNSEEN = phrase(rf"to(?! {LINK})|going|enough|far|yet|only|idea|intention|interest|time|need|plans?|trouble|help")
+_LONGEST = 6  # words
+
+
+def _would_show(found: re.Match[str]) -> bool:
+    "Tell whether what is denied is said of a person, and could be seen."
+    first, *others = found["what"].split()
+    if re.fullmatch(_CLOTHES, found["what"]):
+        return True
+    is_purpose = re.search(r"\b(?:so|that|if|unless) \S+ $", found.string[: found.start()])
+    if len(others) >= _LONGEST or _UNSEEN.search(found["what"]) or is_purpose:
+        return False
+    if found["denial"] in ("does not", "never"):
+        return follows_person(found) and can_be(first, "VB", "VBZ") and lemma(first) not in STATES - {"look", "have"}
+    if can_be(first, "VBG"):
+        return found["denial"] == "not" or (follows_person(found) and "without" not in found["denial"])
+    return follows_person(found)
+
+
+def _affirmed(found: re.Match[str]) -> str:
+    "Say what is denied, without the denial."
     word = next(word for denial, word in _DENIALS.items() if re.fullmatch(denial, found["denial"]))
     first, *others = found["what"].split()
     if found["denial"] in ("does not", "never"):
-        if not can_be(first, "VB", "VBZ") or first in STATES - {"look"}:
-            return None
-        first = inflect(first, "VBG")
-    elif word == "with":
-        if can_be(first, "VBG") or not (follows_person(found) or phrase(WORN).search(found["what"])):
-            return None
-        return " ".join([word, first, *others])
-    elif not word and not (can_be(first, "VBG", "JJ", "VBN") or first in ("in", "on", "a", "an", "the")):
-        return None
-    is_about_person = follows_person(found) or (found["denial"] == "not" and can_be(first, "VBG"))
-    return " ".join([word, first, *others]).strip() if is_about_person and first != "going" else None
+        first = "with" if first == "has" else inflect(lemma(first), "VBG")
+    return " ".join([word, first, *others]).strip()
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #c7625193
+# %% ../../../nbs/lib/data/wording/traits.ipynb #3340de54
+_LIKEWISE = phrase(rf"({LINK} (?:is )?([^P]+?) (?:, )?(?:and|but|while|,) {LINK} (?:is|does) not)(?= \.|$)")
+
+
 def take_denials(text: str) -> tuple[str, list[Trait]]:
     "Find what is denied of each person, and give the `spelt` statement without it."
     traits: list[Trait] = []
 
     def take(found: re.Match[str]) -> str:
-        if not (affirmed := _affirmed(found)):
+        if not _would_show(found):
             return found[0]
+        affirmed = _affirmed(found)
         goes_on = found.string[: found.start()].endswith(("and ", "but "))  # about the statement's subject
         person = persons_in(found.string)[0] if goes_on else owner(found)
         nouns = noun_traits(person, affirmed) if re.fullmatch(SOMEONE, affirmed) else []
@@ -136,4 +157,4 @@ def take_denials(text: str) -> tuple[str, list[Trait]]:
         traits.append(trait.denied(re.sub(LINK, "someone", found[0])))
         return " ".join(f"with PERSON{other}" for other in persons_in(found[0]))
 
-    return " ".join(_DENIAL.sub(take, text).split()), traits
+    return " ".join(_DENIAL.sub(take, _LIKEWISE.sub(r"\1 \2", text)).split()), traits

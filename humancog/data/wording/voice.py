@@ -25,13 +25,14 @@ _TENSES = [
 ]
 _BY_MEANS_NEAR = word_set("seated sat stood parked crouched stationed positioned located walked run come gone perched")
 
-# %% ../../../nbs/lib/data/wording/voice.ipynb #6eeab61e
-_PERSON = rf"{LINK}(?: 's \w+| {LOOKS})?"
+# %% ../../../nbs/lib/data/wording/voice.ipynb #52ee9fdd
+_PERSON = rf"{LINK}(?: 's \w+| {LOOKS}| , who [a-z ]+ ,)?"
 _THING = r"(?:^|(?<=, )|(?<=and )|(?<=while ))(?:the|an?|his|her)(?: [a-z-]+){1,3}?"
 _PASSIVE = phrase(
     rf"(?P<patient>{_PERSON}|{_THING})(?: who)?(?: (?P<tense>{'|'.join(row[0] for row in _TENSES)}))? (?P<verb>[a-z-]+)"
     r"(?P<particle>(?: (?:at|to|after|up|down|on|with|for|over|out|off)(?= by))?)"
-    rf"(?P<object>(?: (?!by |and |while |because |is |being )[a-z-]+){{0,5}}?) by (?P<agent>{_PERSON})"
+    rf"(?P<object>(?: (?!by |and |while |because |is |being )(?:[a-z-]+|(?<=to ){LINK})){{0,5}}?)"
+    rf" by (?P<agent>{_PERSON})"
 )
 
 
