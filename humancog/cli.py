@@ -21,7 +21,7 @@ from .core.errors import InputError, Pending, suggest
 from .core.files import user_path
 from .core.settings import all_settings
 
-# %% ../nbs/lib/cli.ipynb #fdf871e6
+# %% ../nbs/lib/cli.ipynb #0b986a61
 def _build(**arguments: Any) -> object:
     data = humancog.build(**arguments)
     report = data.report
@@ -52,15 +52,15 @@ def _compare(items: list[str], **arguments: Any) -> object:
     return humancog.compare(*items, **arguments)
 
 
-def _ground(photo: str, text: str, out: str | None, **arguments: Any) -> object:
+def _ground(photo: str, text: str, out: str | None, why: bool, **arguments: Any) -> object:
     from humancog.data.drawing import picture_path
 
     if out:
         picture_path(out)  # before the work
     found = humancog.ground(photo, text, **arguments)
     if out:
-        found.save(out)
-    return found
+        (found.why() if why else found).save(out)
+    return f"{found}\n\n{found.why()}" if why else found
 
 
 def _explore(run: list[str], port: int | None, **settings: Any) -> object:
@@ -86,7 +86,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #507f21dd
+# %% ../nbs/lib/cli.ipynb #d62f5d35
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -131,6 +131,7 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     ground.add_argument("photo")
     ground.add_argument("text", help='For instance "PERSONX is about to leave"')
     ground.add_argument("--out", metavar="PICTURE", help="Where to draw the result: a .png or .jpg file")
+    ground.add_argument("--why", action="store_true", help="Also show what spoke for each choice")
     ground.add_argument("--run", help="A folder that `humancog train` made; without it, untrained `aligned`")
     ground.add_argument(
         "--box",

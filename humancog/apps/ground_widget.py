@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sample_photo', 'Ask']
 
-# %% ../../nbs/lib/apps/ground_widget.ipynb #564c8d9f
+# %% ../../nbs/lib/apps/ground_widget.ipynb #5350c08d
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,7 +18,6 @@ from PIL import Image
 import humancog
 from .ground_page import GROUND_SCRIPT, GROUND_STYLE
 from .grounding import Grounding, TooFewPeople
-from .markup import as_html
 from .stage import staged_photo
 from ..core.errors import InputError
 from ..core.files import user_path
@@ -115,7 +114,7 @@ def _menu(options: dict[str, Any], runs: Sequence[str | Path | Run]) -> dict[str
     others |= {name: {"model": name} for name, kind in systems().items() if kind.works_untrained}
     return {first: options} | {name: each for name, each in others.items() if name != first}
 
-# %% ../../nbs/lib/apps/ground_widget.ipynb #ea3dd21b
+# %% ../../nbs/lib/apps/ground_widget.ipynb #4f7a91c9
 class Ask(anywidget.AnyWidget):
     "Shows who is meant, whenever the photo, its boxes, the statement or the system changes."
 
@@ -181,7 +180,7 @@ class Ask(anywidget.AnyWidget):
         return self._photo.ground(self._statement, self._systems[self._system])
 
     def _why(self) -> str:
-        return as_html([self.answer.reason or "This system gives no reason."]) if self.answer else ""
+        return self.answer.why().html() if self.answer else ""
 
     def _show(self, turn: str, problem: str, why: str) -> None:
         view: dict[str, Any] = {"turn": turn, "statement": self._statement, "problem": problem, "why": why}
