@@ -53,8 +53,8 @@ def labels_of(sample: Sample, predicted: Sequence[int | None] | None = None) -> 
             labels.append(Label(box, f"✗ {box} for PERSON{true}", chosen=True))
     return sorted(dict.fromkeys(labels), key=lambda label: label.only_true)
 
-# %% ../../nbs/lib/data/labels.ipynb #e0d65466
-def _cost(move: tuple[int, int]) -> tuple[bool, float]:
+# %% ../../nbs/lib/data/labels.ipynb #95b6ee7e
+def _cost(move: tuple[int, ...]) -> tuple[bool, float]:
     "Rank a move by so many tags to the right and down. Down is nearest, and one of over six tags is a last resort."
     return max(map(abs, move)) > 6, np.hypot(1.5 * move[0], move[1] - 0.4)
 
