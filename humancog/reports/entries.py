@@ -51,7 +51,7 @@ def _was_scored_by_expectation(run: Run, data: Dataset) -> bool:
     }
     return any(not math.isclose(of_boxes[split], score.overall.accuracy) for split, score in run.metrics.items())
 
-# %% ../../nbs/lib/reports/entries.ipynb #3bff1432
+# %% ../../nbs/lib/reports/entries.ipynb #cd2a354f
 @dataclass
 class Reader:
     "Reads runs' predictions, and opens each data set only once."
@@ -72,7 +72,8 @@ class Reader:
 
     def entry(self, folder: Path, *splits: str) -> Entry:
         "Read what a run predicted for these splits, or what a set of folds did for the last of them."
-        answers, folded = {}, (folder / "folds.json").is_file()
+        answers: dict[tuple[object, ...], tuple[Sample, Prediction]] = {}
+        folded = (folder / "folds.json").is_file()
         runs = read_folds(folder).runs if folded else [read_run(folder)]
         for run in runs:
             data = self._dataset(run, folded)

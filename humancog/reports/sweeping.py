@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #3fdb1e72
+# %% ../../nbs/lib/reports/sweeping.ipynb #3ca6001b
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ..core.config import DataConfig
+from ..core.config import Config, DataConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
 from ..core.settings import check_names, chosen, given
@@ -22,9 +22,10 @@ from .grid import check_counts, run_grid, train_here
 from .naming import shown
 from .plan import Result, arguments_for, refuse_unread_by_all
 from .results import comparison_of
+from ..systems.registry import model_name
 from ..systems.rows import Row
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #9be1730f
+# %% ../../nbs/lib/reports/sweeping.ipynb #f95ce39f
 def _values_of(values: str | Mapping[str, Any]) -> dict[str, list[Any]]:
     if isinstance(values, str):
         parts = [part.partition("=") for part in re.sub(r"\s*([,=])\s*", r"\1", values).split()]
@@ -35,7 +36,6 @@ def _values_of(values: str | Mapping[str, Any]) -> dict[str, list[Any]]:
     }
     if not (lists and all(lists.values())):
         raise InputError('Give each setting of a sweep its values, as in "lam=0,0.5,1 lr=1e-4,3e-4".')
-    check_names(lists)
     return lists
 
 # %% ../../nbs/lib/reports/sweeping.ipynb #637bd43e
@@ -50,7 +50,7 @@ def _rows(values: Mapping[str, list[Any]], shared: Mapping[str, Any]) -> list[Ro
         raise InputError(f"No run of the sweep would read `{unread[0]}`. Leave it out, or choose a `model` that does.")
     return list(rows.values())
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #46030d7b
+# %% ../../nbs/lib/reports/sweeping.ipynb #8c9c2c8d
 def sweep(
     values: str | Mapping[str, Any],  # {"lam": [0, 0.5, 1], "lr": [1e-4, 3e-4]}, or "lam=0,0.5,1 lr=1e-4,3e-4"
     seeds: int = 1,  # how many for each combination
@@ -59,10 +59,13 @@ def sweep(
 ) -> Comparison:
     "Train whichever combinations are missing, and compare them with the first on the validation set."
     lists, settings, path = _values_of(values), given(settings), table_path(out) if out else None
+    for model in lists.get("model") or [chosen(Config, {"model": settings.get("model")}, ["steps"]).get("model", "")]:
+        model_name(str(model))  # a file of one's own declares its settings when it is run
+    check_names(lists)
     check_counts(seeds)
     if twice := [name for name in lists if name in settings]:
         raise InputError(f"`{twice[0]}` is both swept and set. Leave one out.")
-    if fixed := [name for name in lists if name in declared(DataConfig) or name == "out"]:
+    if fixed := [name for name in lists if name in declared(DataConfig) or name in ("out", "folds")]:
         raise InputError(f"A sweep cannot vary `{fixed[0]}`: its runs are compared on one data set. Set it instead.")
     if "seed" in lists | settings:
         raise InputError("Each run of a sweep has its own `seed`. Say how many with `seeds`.")

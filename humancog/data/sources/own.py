@@ -27,7 +27,7 @@ def _given_splits(lines: Sequence[Line], samples: Sequence[Sample]) -> dict[str,
         splits[name].append(sample)
     return splits
 
-# %% ../../../nbs/lib/data/sources/own.ipynb #c9b031d4
+# %% ../../../nbs/lib/data/sources/own.ipynb #ae903f54
 def own_contents(source: Lines, images: Path | None) -> Contents:
     "Read the statements of one file, or of records."
     lines = lines_of(source)
@@ -35,4 +35,8 @@ def own_contents(source: Lines, images: Path | None) -> Contents:
     return Contents("own", image_folder(source, images), samples, _given_splits(lines, samples))
 
 
-ONE_FILE = Source("statements in one file", Path.is_file, lambda request: own_contents(request.folder, request.images))
+ONE_FILE = Source(
+    "one file of statements, given in place of the folder",
+    Path.is_file,
+    lambda request: own_contents(request.folder, request.images),
+)

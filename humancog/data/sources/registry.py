@@ -24,7 +24,7 @@ def register_source(name: str, source: Source) -> None:
     "Add a source, or replace the one of that name."
     _SOURCES[name] = source
 
-# %% ../../../nbs/lib/data/sources/registry.ipynb #c65c0620
+# %% ../../../nbs/lib/data/sources/registry.ipynb #c290216f
 def source_of(folder: Path) -> Source:
     "The source that can read `folder`, which may also be one file of statements."
     if ONE_FILE.recognises(folder):
@@ -35,5 +35,5 @@ def source_of(folder: Path) -> Source:
         if source.recognises(folder):
             return source
     check_none_skipped(folder, {}, "statement")
-    layouts = "; or ".join(source.layout for source in _SOURCES.values())
+    layouts = "; or ".join(source.layout for source in (*_SOURCES.values(), ONE_FILE))
     raise InputError(f"{folder} holds no data to build from. It needs {layouts}.")

@@ -62,7 +62,7 @@ def split_files(folder: Path, kind: Kind) -> dict[str, Path]:
             raise InputError(f"Both {found[split]} and {path} look like the {split} split. Move one away.")
     return found
 
-# %% ../../../nbs/lib/data/sources/split_files.ipynb #e8d4bdca
+# %% ../../../nbs/lib/data/sources/split_files.ipynb #a4f1ac67
 _DATA_ENDINGS = {".jsonl", ".json", ".ndjson", ".jl", ".txt", ".csv", ".tsv", ".xlsx", ".parquet"}
 _LIKE_A_SPLIT = re.compile(rf"({'|'.join(_NAMES.values())})[ _-]?(set|data|split)?(\.(?!txt$)|$)", re.IGNORECASE)
 
@@ -74,7 +74,8 @@ def _may_be_meant(path: Path, kind: Kind) -> bool:
         head = file.read(_HEAD).replace(b"\0", b"").decode(errors="ignore")  # so that UTF-16 shows too
     if not head.strip() or _kind(head) not in (kind, None):
         return False
-    return "img_fn" in head.lower() or bool(_LIKE_A_SPLIT.match(path.name))
+    names_statements = is_spreadsheet(path) and "statement" in head.lower().partition("\n")[0]
+    return names_statements or "img_fn" in head.lower() or bool(_LIKE_A_SPLIT.match(path.name))
 
 # %% ../../../nbs/lib/data/sources/split_files.ipynb #a5dfb020
 def check_none_skipped(folder: Path, found: dict[str, Path], kind: Kind, splits: Sequence[str] = SPLITS) -> None:
