@@ -157,12 +157,16 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     benchmark.add_argument("--data", help="Real photos for the extraction part")
     return parser
 
-# %% ../nbs/lib/cli.ipynb #bdbac8c6
+# %% ../nbs/lib/cli.ipynb #e85f2fbe
 def _parse(argv: Sequence[str]) -> dict[str, Any]:
     "Parse a command line, with the flags of any system."
     parser = _parser(every_setting=argv[:1] == ["train"] and bool({"-h", "--help"} & set(argv)))
     known, unknown = parser.parse_known_args(argv)
     flags = [word.partition("=")[0] for word in unknown if word.startswith("--")]
+    for flag in {"--runs", "--statement", "--photo", "--file", "--text", "--boxes", "--job"} & set(
+        flags
+    ):  # no settings
+        raise InputError(f"{known.job.__name__[1:]} takes no {flag}. See its --help.")
     if unknown and not (known.more and flags):
         raise InputError(
             f"{known.job.__name__[1:]} takes no {unknown[0]}. {suggest(unknown[0].lstrip('-'), vars(known))}"

@@ -128,7 +128,9 @@ def accuracy_shown(page, split):
     "What the panel shows for each type: its count of links, and each run's accuracy."
     panel = page.locator("[data-cy=panel-content-humancog_accuracy]")
     expect(panel).to_contain_text(f"Accuracy on {split}")
-    rows = [[cell.split("\n") for cell in row.locator("td").all_inner_texts()] for row in panel.locator("tbody tr").all()]
+    rows = [
+        [cell.split("\n") for cell in row.locator("td").all_inner_texts()] for row in panel.locator("tbody tr").all()
+    ]
     return {first[0]: [int(first[1].split()[0]), *(cell[0] for cell in cells)] for first, *cells in rows}
 
 
@@ -149,7 +151,9 @@ def test_accuracy_by_type_after_a_restart_with_another_split(project, run):
             page.goto("about:blank")
         with explore(project, "dice", "--splits", "val", "--port", str(urlsplit(url).port)) as (_, url):
             page.goto(url.partition("view=")[0] + url.partition("&")[2])  # all statements, with the boxes of both runs
-            assert accuracy_shown(page, "val") == accuracy_stored("val", run, dice) != accuracy_stored("test", run, dice)
+            assert (
+                accuracy_shown(page, "val") == accuracy_stored("val", run, dice) != accuracy_stored("test", run, dice)
+            )
             for field in "dice_predicted", "tags", "_label_tags":
                 expect(page.locator(f"[data-cy=checkbox-{field}] input")).to_be_checked()
 

@@ -117,7 +117,10 @@ def test_reproduce_with_its_defaults(small_project):
     table_2, table_3 = ((small_project.folder / f"runs/tables/demo-demo-test-table{n}.md").read_text() for n in (2, 3))
     assert table_2.count(" not run |") == table_3.count(" not run |") == 1  # the human row, and pre-training
     assert "on the val split" in (small_project.folder / "runs/tables/demo-demo-val-layers.md").read_text()
-    assert "| VILLA | demo |" in " ".join(table_2.split()) and len(list(small_project.folder.glob("runs/tables/*.tex"))) == 3
+    assert (
+        "| VILLA | demo |" in " ".join(table_2.split())
+        and len(list(small_project.folder.glob("runs/tables/*.tex"))) == 3
+    )
 
 
 @pytest.mark.slow

@@ -27,7 +27,13 @@ from humancog.training.loading import chosen_system
 
 DATA = Path(os.environ.get("HUMANCOG_SHARED", "nowhere")) / "data"
 PHRASE = re.compile(r"\[/EN#(\d+)/(\S+) ([^\]]+)\]")
-ALONE = ["the one {}", "Who is {}?", "PERSONX is standing {}", "find the person {}", "PERSONX, {}, is having a good day"]
+ALONE = [
+    "the one {}",
+    "Who is {}?",
+    "PERSONX is standing {}",
+    "find the person {}",
+    "PERSONX, {}, is having a good day",
+]
 ACTS = [("feeding", "fed", "feeds"), ("helping", "helped", "helps"), ("looking at", "looked at", "looks at")]
 ACTS += [("teaching", "taught", "teaches"), ("carrying", "carried", "carries"), ("chasing", "chased", "chases")]
 
@@ -91,7 +97,11 @@ def place_cases(photo, rng):
     for side, order in ("left", row), ("right", row[::-1]):
         first, second = (photo.nouns.get(person) for person in order[:2])
         if first and second and first != second and len(row) > 2:
-            yield "The first of a kind from one side", [f"the {second} on the {side}"], lambda got, o=order: got == o[1:2]
+            yield (
+                "The first of a kind from one side",
+                [f"the {second} on the {side}"],
+                lambda got, o=order: got == o[1:2],
+            )
 
 
 def passive_cases(rng):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import humancog
 from humancog.systems.registry import systems
@@ -48,6 +49,23 @@ def test_an_edit_makes_a_new_run_and_a_comment_does_not():
     assert humancog.train(model="mine.py", **BRIEF).folder == first.folder
     Path("mine.py").write_text(MINE.replace("return self.words", "return -self.words"))
     assert humancog.train(model="mine.py", **BRIEF).folder != first.folder
+
+
+def test_frozen_and_shared_weights_are_kept_and_its_setting_is_read_from_settings_ini():
+    frozen = "cfg.hidden).requires_grad_(False)\n        self.again = self.words"
+    Path("mine.py").write_text(MINE.replace("4096, cfg.hidden)", f"4096, {frozen}"))
+    Path("settings.ini").write_text(Path("settings.ini").read_text() + "\nhidden = 4")
+    run = humancog.train(model="mine.py", **BRIEF)
+    assert run.settings["hidden"] == 4
+    torch.manual_seed(1)
+    assert humancog.evaluate(run).score == run.metrics["test"]
+
+
+def test_folds_do_not_start_from_a_run_that_other_code_made():
+    parent = humancog.train(model="mine.py", **BRIEF)
+    Path("mine.py").write_text(MINE.replace("return self.words", "return -self.words"))
+    with pytest.raises(humancog.InputError, match="code that computes other"):
+        humancog.train(model="mine.py", weights=parent.folder, folds=2, **BRIEF)
 
 
 def test_a_system_may_write_nothing_but_how_to_score():

@@ -13,13 +13,18 @@ from msgspec import Meta
 
 from .declaring import Count, Positive, Settings, Share, Unless, Weight, setting
 
-# %% ../../nbs/lib/core/config.ipynb #d8f0734a
+# %% ../../nbs/lib/core/config.ipynb #31f66d36
+_DEMO = Unless("there is no `data`, which means the drawn demo", lambda cfg: cfg.data is None)
+
+
 class DataConfig(Settings):
     "The settings that say which data set is meant."
 
     data: str | None = setting(None, "A data set, or a source to build one from; without it, the demo", role="place")
-    images: str | None = setting(None, "The image folder, if it is not where the data says", role="place")
-    vcr: str | None = setting(None, "A VCR folder, which gives released statements photos and types", role="place")
+    images: str | None = setting(None, "The image folder, if it is not where the data says", _DEMO, role="place")
+    vcr: str | None = setting(
+        None, "A VCR folder, which gives released statements photos and types", _DEMO, role="place"
+    )
     paper_rules: bool = setting(False, "Build with the rules for the paper's seven question types only")
 
 # %% ../../nbs/lib/core/config.ipynb #4bbc3cd0
@@ -78,7 +83,7 @@ class FeatureConfig(Config):
         role="model",
     )
 
-# %% ../../nbs/lib/core/config.ipynb #2ccf0faf
+# %% ../../nbs/lib/core/config.ipynb #233a6f94
 UNTRAINED = Unless("`steps` is 0", lambda cfg: cfg.steps == 0)
 
 
@@ -97,7 +102,7 @@ class TrainingConfig(Config):
     new_lr_factor: Weight = setting(1.0, "How many times `lr` the weights with a random start get", UNTRAINED)
     warmup: Share = setting(0.1, "The share of the steps in which the learning rate rises", UNTRAINED)
     weight_decay: Weight = setting(0.01, "Weight decay, except on biases and LayerNorm", UNTRAINED)
-    clip: Annotated[float, Meta(gt=0)] = setting(2.0, "The largest norm of the gradient", UNTRAINED)
+    clip: Annotated[float, Meta(gt=0, le=1e12)] = setting(2.0, "The largest norm of the gradient", UNTRAINED)
     validations: Positive = setting(8, "How many times to validate; the best weights are kept", UNTRAINED)
     parent: str | None = setting(None, "A run to start from, which `weights` may name too", role="file")
     log_with: Tracker = setting("none", "Also log the training to tensorboard or wandb", UNTRAINED, role="hardware")

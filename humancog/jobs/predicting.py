@@ -72,7 +72,7 @@ def _remarks(asked: Sequence[Asked], made: Sequence[Prediction]) -> Iterator[str
         origin, problem = open_lines[0]
         yield f"{len(open_lines):,} of {len(made):,} statements have a link with no answer, first {origin}: {problem}"
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #35af8e8d
+# %% ../../nbs/lib/jobs/predicting.ipynb #76781201
 def predict(
     file: Lines,  # statements, with or without boxes: a JSON Lines file, a CSV file, or records
     run: str | Path | Run | None = None,  # without it, `model` untrained
@@ -84,7 +84,10 @@ def predict(
     if settings.get("data"):
         raise InputError("predict does not read `data`: it predicts its file. Leave `data` out, or use `evaluate`.")
     path = predictions_path(out) if out else None
-    asked, folder = read_asked(file), image_folder(file, chosen(DataConfig, {"images": images}).get("images"))
+    asked, folder = (
+        read_asked(file),
+        image_folder(file, chosen(DataConfig, settings | {"images": images}).get("images")),
+    )
     made = _predict(asked, None if run is None else read_run(run), folder, settings)
     if this_process().is_main_process:
         for remark in _remarks(asked, made):

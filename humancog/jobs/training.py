@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['Extraction', 'extract', 'train']
 
-# %% ../../nbs/lib/jobs/training.ipynb #260c873e
+# %% ../../nbs/lib/jobs/training.ipynb #92ba3249
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+
+from msgspec.structs import replace
 
 from ..core.config import Config, FeatureConfig
 from ..core.declaring import declared
@@ -30,38 +32,38 @@ from ..features.scenes import plain_scenes
 from ..systems.registry import configure, model_argument, system_file, system_named
 from ..systems.system import System
 from ..training.behaviour import feature_width
-from ..training.checking import changes_in_scoring, changes_in_training, record_scoring, trains
+from ..training.checking import changes_in_training, record_scoring, trains
 from ..training.folders import ChangedCode, Plan, claimed, locate, refuse_changed_code, run_folders
 from ..training.folds import Folds, split_into_folds
 from ..training.identity import inputs_of
 from ..training.launching import launch
 from ..training.loading import announce, hardware
 from ..training.loop import fit
+from ..training.parents import checked_parent, training_config
 from ..training.resuming import Checkpoint
 from ..training.runs import Run, read_run
-from ..training.saving import Outcome, load_system, write_history, write_run
-from ..training.starting import started, training_config
+from ..training.saving import Outcome, write_history, write_run
+from ..training.starting import started
 from ..training.trackers import check_tracker, tracked
 
-# %% ../../nbs/lib/jobs/training.ipynb #a401e538
+# %% ../../nbs/lib/jobs/training.ipynb #da676d53
 def _open(cfg: Config) -> Dataset:
     with this_process().main_process_first():
         return dataset_of(cfg)
 
 
-def _launched(job: str, cfg: Config, data: Dataset, names: Sequence[str]) -> bool:
+def _launched(job: str, cfg: Config, names: Sequence[str]) -> bool:
     "Hand the job, with the settings of these `names`, to `cfg.processes` new processes, unless it is to be done here."
     if cfg.processes == 1 or this_process().num_processes > 1:
         return False
-    built = cfg.replace(data=str(data.folder), images=str(data.images), vcr=None, paper_rules=False)
-    built = built.replace(model=model_argument(cfg.model))
-    settings = given({name: getattr(built, name) for name in names if not cfg.why_unread(name)})
+    settings = given({name: getattr(cfg, name) for name in names if not cfg.why_unread(name)})
+    settings["model"] = model_argument(cfg.model)
     launch(
         ["-m", "humancog", job, "--quiet", *(f"--{name}={value}" for name, value in settings.items())], cfg.processes
     )
     return True
 
-# %% ../../nbs/lib/jobs/training.ipynb #d5ebc132
+# %% ../../nbs/lib/jobs/training.ipynb #c32a7e0a
 @dataclass(frozen=True)
 class Extraction:
     "A data set with its features in the store."
@@ -87,11 +89,11 @@ def extract(**settings: Any) -> Extraction:
         raise InputError(f"{cfg.model} reads no stored features, so there is nothing to extract. Leave `model` out.")
     data = _open(cfg)
     scenes = plain_scenes(data.samples, data.images)  # first, so that a bad photo is one error and not one a process
-    if not _launched("extract", cfg, data, read):
+    if not _launched("extract", cfg, read):
         announce("extract", cfg, cfg.features or f"detector {cfg.detector}; encoder {cfg.encoder}")
     return Extraction(cfg, data, prepare(data.samples, data.images, cfg, scenes=scenes))
 
-# %% ../../nbs/lib/jobs/training.ipynb #ad7e6339
+# %% ../../nbs/lib/jobs/training.ipynb #29310143
 def _step_size(system: System, examples: Sequence[Example]) -> str:
     "Say how much a step holds. The setting counts tokens, and people count statements."
     if not trains(cfg := system.cfg):
@@ -99,16 +101,6 @@ def _step_size(system: System, examples: Sequence[Example]) -> str:
     some = examples[:: max(len(examples) // 500, 1)]
     statements = min(max(cfg.batch_tokens / fmean(map(system.length, some)), 1), len(examples))
     return f"{cfg.steps:,} steps of about {statements:,.0f} statements"
-
-
-def _parent(cfg: Any, system: System) -> Run | None:
-    "Open the run that `system` has started from, if any, and refuse it if today's code would score it otherwise."
-    if not (system.learns and cfg.parent):
-        return None
-    parent = read_run(cfg.parent)
-    own = parent.config.replace(**cfg.read("place", "hardware"))
-    refuse_changed_code(parent.folder, "a run", changes_in_scoring(parent, load_system(parent, own)))
-    return parent
 
 
 def _learn(system: System, examples: dict[str, list[Example]], folder: Path, checkpoint: Checkpoint) -> None:
@@ -119,12 +111,12 @@ def _learn(system: System, examples: dict[str, list[Example]], folder: Path, che
         history = tracked(history, cfg, folder)
     write_history(folder, history) if main else list(history)
 
-# %% ../../nbs/lib/jobs/training.ipynb #83bed09b
+# %% ../../nbs/lib/jobs/training.ipynb #8b4916e6
 def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Example]], checkpoint: Checkpoint) -> None:
-    width = feature_width(examples["train"][0])
+    width, parent = feature_width(examples["train"][0]), checked_parent(cfg)
     refuse_changed_code(plan.folder, "an unfinished run", changes_in_training(plan.folder, cfg, width))
     system = started(cfg, examples["train"])
-    parent, schedule = _parent(cfg, system), _step_size(system, examples["train"])
+    schedule = _step_size(system, examples["train"])
     announce("train", cfg, schedule, "an unfinished run goes on" if checkpoint.file.exists() else "a new run")
     _learn(system, examples, plan.folder, checkpoint)
     if system_file(cfg.model) and system.probed and not system.draws:  # our own systems are checked in their tests
@@ -140,7 +132,7 @@ def _make_run(plan: Plan, cfg: Any, data: Dataset, examples: dict[str, list[Exam
         write_run(plan.folder, Outcome(system, data, plan.inputs, examples, scores, inherited, hardware(cfg), schedule))
     this_process().wait_for_everyone()
 
-# %% ../../nbs/lib/jobs/training.ipynb #f05975af
+# %% ../../nbs/lib/jobs/training.ipynb #012ff671
 def _train_once(cfg: Any, data: Dataset) -> Run:
     if not (data.splits["train"] and data.splits["val"]):
         raise InputError(f"Training needs training and validation samples, but this is {data}. Add more photos.")
@@ -150,7 +142,7 @@ def _train_once(cfg: Any, data: Dataset) -> Run:
         made = filter(None, [run.manifest.schedule, f"reused the finished run, made on {run.manifest.hardware}"])
         announce("train", cfg, *made)
         return run
-    if _launched("train", cfg.replace(out=str(plan.folder)), data, list(declared(type(cfg)))):
+    if _launched("train", cfg.replace(out=str(plan.folder)), list(declared(type(cfg)))):
         return read_run(plan.folder)
 
     everything = iter(prepare(data.samples, data.images, cfg, scenes=scenes))
@@ -160,7 +152,7 @@ def _train_once(cfg: Any, data: Dataset) -> Run:
             _make_run(plan, cfg, data, examples, checkpoint)
     return read_run(plan.folder)
 
-# %% ../../nbs/lib/jobs/training.ipynb #ec68bfc3
+# %% ../../nbs/lib/jobs/training.ipynb #01672669
 def _train_folds_in(folder: Path, cfg: Any, folds: Sequence[Dataset]) -> Folds:
     if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / "data-1").is_dir()):
         raise InputError(f"{folder} holds other files. Choose a new or empty `out`.")
@@ -169,11 +161,11 @@ def _train_folds_in(folder: Path, cfg: Any, folds: Sequence[Dataset]) -> Folds:
         with this_process().main_process_first():
             if not (place := folder / f"data-{number}").exists():
                 with staged(place) as draft:
-                    fold.save(draft)
+                    Dataset(fold.splits, replace(fold.report, images=".")).save(draft)  # the runs know where they are
         if (saved := read_dataset(place, fold.images)).fingerprint != fold.fingerprint:
             raise InputError(f"{folder} holds other folds, or folds of other data. Choose another `out`, or delete it.")
-        out = str(folder / f"fold-{number}")
-        runs.append(_train_once(cfg.replace(folds=0, data=str(place), out=out), saved))
+        places = {"data": str(place), "images": str(fold.images), "vcr": None, "out": str(folder / f"fold-{number}")}
+        runs.append(_train_once(cfg.replace(folds=0, **places), saved))
     if this_process().is_main_process:
         score = score_predictions(*Folds(folder, runs).tested(), system_named(cfg.model).draws)
         write_json(folder / "metrics.json", {"test": score})

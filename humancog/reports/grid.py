@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOTEBOOK', 'Trainer', 'train_apart', 'train_here', 'check_counts', 'run_grid']
 
-# %% ../../nbs/lib/reports/grid.ipynb #7d0c118b
+# %% ../../nbs/lib/reports/grid.ipynb #82f3802c
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,8 +22,8 @@ from ..systems.registry import configure, model_argument
 from ..systems.rows import Row
 from ..training.folders import locate
 from ..training.folds import Folds
+from ..training.parents import training_config
 from ..training.runs import Run, read_run
-from ..training.starting import training_config
 
 # %% ../../nbs/lib/reports/grid.ipynb #5f638819
 NOTEBOOK = Path(humancog.__file__).parents[1] / "nbs/train.ipynb"

@@ -75,7 +75,7 @@ def _checked(scores: Any, example: Example) -> Tensor:
         )
     return scores.float().expand(shape)
 
-# %% ../../nbs/lib/systems/system.ipynb #18825848
+# %% ../../nbs/lib/systems/system.ipynb #632d481a
 class System(nn.Module):
     "Scores each candidate for each link."
 
@@ -87,6 +87,7 @@ class System(nn.Module):
     draws: ClassVar[bool] = False  # its boxes are a random draw, so it is scored by its expected accuracy
     probed: ClassVar[bool] = True  # it may be run on made-up statements, to see whether its code has changed
     rounding: float = 0.002  # the share by which its scores may differ between machines, in full precision
+    saves_frozen: ClassVar[bool] = True  # False where `restore` brings the frozen weights, as from a pretrained model
     footprint: ClassVar[int] = 1  # the forward passes that a training pass keeps in memory
     rows: ClassVar[Sequence[Row]] = ()  # its lines in the tables, which a subclass does not inherit
 
@@ -192,7 +193,9 @@ class System(nn.Module):
         return torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-6, fused=True)
 
     def learned(self) -> dict[str, Tensor]:
-        "Give the weights that a run keeps: all but the frozen ones, which `restore` brings."
+        "Give the weights that a run keeps."
+        if self.saves_frozen:
+            return self.state_dict()
         frozen = {name for name, weight in self.named_parameters(remove_duplicate=False) if not weight.requires_grad}
         return {name: tensor for name, tensor in self.state_dict().items() if name not in frozen}
 

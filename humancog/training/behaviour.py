@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['made_up', 'feature_width', 'Behaviour', 'scoring', 'hardware_key', 'learning']
 
-# %% ../../nbs/lib/training/behaviour.ipynb #7bcbd444
-from collections.abc import Sequence
+# %% ../../nbs/lib/training/behaviour.ipynb #10492438
+from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ..data.sample import Sample
 from ..evaluation.calibration import fit_temperature
 from ..evaluation.inference import decoded, logits
 from ..features.regions import Example, Regions, Scene, to_examples, with_regions
-from ..systems.system import System
+from ..systems.system import Output, System
 from .loop import fit
 from .starting import started
 
@@ -117,11 +118,22 @@ def scoring(system: System, width: int) -> Behaviour:
         probe = _answers(system, samples, examples)
     return Behaviour(width, _tolerance(system), probe, system.fingerprint())
 
-# %% ../../nbs/lib/training/behaviour.ipynb #9507d38d
+# %% ../../nbs/lib/training/behaviour.ipynb #3cff82a2
 def hardware_key(cfg: Any) -> str:
     "Identify the kind of hardware on which two probes of training can be compared."
     device = this_process().device
     return digest(device_name(device) if device.type == "cuda" else device.type, _precision(cfg))[:8]
+
+
+def _right_once() -> Callable[..., None]:
+    "Make a hook by which only the third validation finds the first statement's person, whatever has been learnt."
+    validations = count(1)
+
+    def hook(system: System, batch: object, output: Output) -> None:
+        if not system.training:
+            output.scores = torch.eye(len(_PEOPLE))[[1 if next(validations) == 3 else 0]]
+
+    return hook
 
 
 def _temperature(examples: list[Example]) -> float:
@@ -140,19 +152,21 @@ def _movement(system: System, start: dict[str, torch.Tensor]) -> list[float]:
         shrinking -= (move * before).sum().item()
     return [squares**0.5, shrinking]
 
-# %% ../../nbs/lib/training/behaviour.ipynb #80396a9b
+# %% ../../nbs/lib/training/behaviour.ipynb #6c09e6db
 def learning(cfg: Any, width: int) -> Behaviour:
     "Probe the training of the system of `cfg`."
     samples, examples = _examples(cfg, width)
-    brief = cfg.replace(steps=4, warmup=0.5, validations=1, precision=_precision(cfg), pass_tokens=0)
+    brief = cfg.replace(steps=4, warmup=0.5, validations=4, precision=_precision(cfg), pass_tokens=0)
     system = started(brief, examples)
     system.cfg = brief.replace(batch_tokens=2 * max(map(system.length, examples)))
     start = {name: weight.detach().cpu().clone() for name, weight in system.learned().items()}
     system.precompute(examples)
     probe = _answers(system, samples, examples) | {"temperature": [_temperature(examples)]}
-    for line in fit(system, examples, examples, quiet=True):
-        for name in line.keys() - {"step", "seconds", "val_accuracy"}:
+    system.register_forward_hook(_right_once())
+    for line in fit(system, examples, examples[:1], quiet=True):
+        for name in line.keys() - {"step", "seconds"}:
             probe.setdefault(name, []).append(line[name])
         if line["step"] == brief.steps:  # before the loop puts back its best weights
             probe["weights"] = _movement(system, start)
+    probe["kept weights"] = _movement(system, start)
     return Behaviour(width, _tolerance(system), {name: numbers(values) for name, values in sorted(probe.items())})

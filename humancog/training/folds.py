@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['split_into_folds', 'Folds', 'fold_data', 'read_folds']
 
-# %% ../../nbs/lib/training/folds.ipynb #9901fdf1
+# %% ../../nbs/lib/training/folds.ipynb #0384d14b
+import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,13 +43,21 @@ def _parts(samples: Sequence[Sample], contents: Mapping[str, str], parts: int) -
             break
     return dealt
 
-# %% ../../nbs/lib/training/folds.ipynb #8f27a9f8
+# %% ../../nbs/lib/training/folds.ipynb #930d168f
 _VALIDATION_PARTS = 8  # one in so many of the other folds' statements is held out to choose the weights
+
+
+def _pooled(data: Dataset) -> list[Sample]:
+    "List all samples. Where the splits share ids, each id gets its split's name in front."
+    if len({sample.annot_id for sample in data.samples}) == len(data.samples):
+        return data.samples
+    named = [(sample, f"{split}-{sample.annot_id}") for split, part in data.splits.items() for sample in part]
+    return [dataclasses.replace(sample, annot_id=name) for sample, name in named]
 
 
 def split_into_folds(data: Dataset, contents: Mapping[str, str], count: int) -> list[Dataset]:
     "Make `count` data sets, whose test splits together are all of `data`."
-    samples, folds = data.samples, []
+    samples, folds = _pooled(data), []
     dealt = _parts(samples, contents, count)
     for fold in range(count):
         rest = [sample for sample, part in zip(samples, dealt) if part != fold]
@@ -91,10 +100,10 @@ class Folds:
         figure = "; ".join(filter(None, [str(score.overall), score.unfair]))
         return f"{self.folder.name}, on {title}\n  {len(self.runs)} folds {figure}"
 
-# %% ../../nbs/lib/training/folds.ipynb #27fd7440
+# %% ../../nbs/lib/training/folds.ipynb #60334096
 def fold_data(run: Run) -> Dataset:
     "Open the data set of one fold's run, which lies beside it."
-    return read_dataset(run.folder.with_name(run.folder.name.replace("fold", "data")))
+    return read_dataset(run.folder.with_name(run.folder.name.replace("fold", "data")), run.manifest.images)
 
 
 def read_folds(folder: str | Path) -> Folds:

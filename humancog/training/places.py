@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Places', 'without_path', 'note', 'recall']
 
-# %% ../../nbs/lib/training/places.ipynb #b0f932b5
-from collections.abc import Mapping
+# %% ../../nbs/lib/training/places.ipynb #e7f5e0db
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import msgspec
 import platformdirs
 
+from ..core.errors import InputError
 from ..core.files import digest, read_json, write_json
 
 # %% ../../nbs/lib/training/places.ipynb #ce32b854
@@ -30,19 +30,22 @@ def without_path(model: str) -> str:
     "Cut the path of a local file or model down to its last part. A name on the Hub stays whole."
     return Path(model).name if Path(model).is_absolute() else model
 
-# %% ../../nbs/lib/training/places.ipynb #66d6a4e2
-def _notes(folder: Path, settings: Mapping[str, Any], inputs: object) -> list[Path]:
-    name = f"{digest(settings, inputs)}.json"
-    return [folder.resolve().parent / ".places" / name, platformdirs.user_state_path("humancog") / "places" / name]
+# %% ../../nbs/lib/training/places.ipynb #543a181d
+def _notes(folder: Path, token: str) -> list[Path]:
+    shared = folder.resolve()
+    if (shared.parent / "data-1").is_dir():  # one fold's run, which is shared with the other folds
+        shared = shared.parent
+    name = f"{digest(token)}.json"
+    return [shared.parent / ".places" / name, platformdirs.user_state_path("humancog") / "places" / name]
 
 
-def note(folder: Path, settings: Mapping[str, Any], inputs: object, places: Places) -> None:
-    "Note the `places` of the run in `folder`, which is known by the settings and inputs in its own files."
-    for path in _notes(folder, settings, inputs):
-        with suppress(OSError):  # one of the two may be read-only
+def note(folder: Path, token: str, places: Places) -> None:
+    "Note the `places` of the run in `folder`, which is known by the random `token` in its run.json."
+    for path in _notes(folder, token):
+        with suppress(OSError, InputError):  # one of the two may be read-only
             write_json(path, places)
 
 
-def recall(folder: Path, settings: Mapping[str, Any], inputs: object) -> Places | None:
+def recall(folder: Path, token: str) -> Places | None:
     "Find what was noted for a run, if it was made here."
-    return next((read_json(path, Places) for path in _notes(folder, settings, inputs) if path.is_file()), None)
+    return next((read_json(path, Places) for path in _notes(folder, token) if path.is_file()), None)

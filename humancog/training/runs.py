@@ -35,7 +35,7 @@ class Inputs(msgspec.Struct):
     features: str = ""  # a digest of the photos' precomputed features, where those are used
     edition: str = ""  # of the code that extracts features; empty while it computes what the first release did
 
-# %% ../../nbs/lib/training/runs.ipynb #22051adb
+# %% ../../nbs/lib/training/runs.ipynb #946f2b6a
 FORMAT = 1
 
 
@@ -56,6 +56,7 @@ class Manifest(msgspec.Struct):
     temperature: float = 1.0
     schedule: str = ""  # its steps and their size, in words
     system_file: str = ""  # the name of the file that defines its system, where that is a user's own
+    token: str = ""  # random; the run's paths are noted under it
 
 # %% ../../nbs/lib/training/runs.ipynb #d6dd0e48
 Seen = dict[str, Literal["train", "val"]]  # by a photo's digest
@@ -155,7 +156,7 @@ class Run:
             lines.append("; ".join(filter(None, [f"  {split:<5}{score.overall}", score.unfair])))
         return "\n".join(lines)
 
-# %% ../../nbs/lib/training/runs.ipynb #15cfcf58
+# %% ../../nbs/lib/training/runs.ipynb #704eef2e
 def _from_hub(name: str) -> Path | None:
     "Download the run that `name` means, if it has the form owner/name and there is no folder called owner."
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or Path(name).parent.exists() or name.startswith("runs/"):
@@ -181,7 +182,7 @@ def read_run(folder: str | Path | Run) -> Run:
     if read_json(folder / "run.json", dict[str, Any]).get("format") != FORMAT:
         raise InputError(f"{folder} is in a format that this humancog does not know. Upgrade to open it.")
     settings, manifest = read_json(folder / "config.json", dict[str, Any]), read_json(folder / "run.json", Manifest)
-    if places := recall(folder, settings, manifest.inputs):
+    if places := recall(folder, manifest.token):
         settings |= places.settings
         inputs = replace(manifest.inputs, models=places.models)
         manifest = replace(manifest, data_folder=places.data_folder, images=places.images, inputs=inputs)

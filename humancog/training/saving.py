@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['write_config', 'write_history', 'Outcome', 'marked', 'write_run', 'UnfitWeights', 'load_system']
 
-# %% ../../nbs/lib/training/saving.ipynb #ab647f6c
+# %% ../../nbs/lib/training/saving.ipynb #54be851e
 import importlib.metadata
 import json
 import os
 import platform
 import shutil
 import subprocess
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +40,7 @@ from ..systems.reply import Reply
 from ..systems.system import System
 from .cards import model_card
 from .places import Places, note, without_path
-from .resuming import Line
+from .resuming import Line, copied
 from .runs import Inputs, Manifest, Run, Seen, photos_seen, predictions_file, read_run
 
 # %% ../../nbs/lib/training/saving.ipynb #2609578b
@@ -127,7 +128,7 @@ def _versions() -> dict[str, str]:
     libraries = {name: found.version for name in names for found in importlib.metadata.distributions(name=name)}
     return {"humancog": humancog.__version__, "python": platform.python_version()} | libraries
 
-# %% ../../nbs/lib/training/saving.ipynb #f18852e4
+# %% ../../nbs/lib/training/saving.ipynb #2833a63f
 def _manifest(outcome: Outcome, metrics: Mapping[str, Score]) -> Manifest:
     system, inputs = outcome.system, outcome.inputs
     return Manifest(
@@ -143,21 +144,22 @@ def _manifest(outcome: Outcome, metrics: Mapping[str, Score]) -> Manifest:
         commit=_commit(),
         temperature=system.temperature,
         schedule=outcome.schedule,
+        token=uuid.uuid4().hex,
         system_file=system_file(system.cfg.model),
     )
 
-# %% ../../nbs/lib/training/saving.ipynb #6d48a7b8
+# %% ../../nbs/lib/training/saving.ipynb #7fed78be
 def write_run(folder: Path, outcome: Outcome) -> Run:
     "Finish a run's folder."
     system, cfg, data = outcome.system, outcome.system.cfg, outcome.data
     write_config(folder, cfg)
     with staged(folder / "weights.safetensors") as draft:
-        save_file(system.learned(), draft)
+        save_file(copied(system.learned()), draft)  # a copy shares no memory, which the format cannot hold
     with writing(folder / "assets"):
         system.save_assets(folder / "assets")
     manifest, settings = _manifest(outcome, _write_results(folder, outcome)), _shareable(cfg)
     paths = {name: getattr(cfg, name) for name, value in settings.items() if value != getattr(cfg, name)}
-    note(folder, settings, manifest.inputs, Places(paths, outcome.inputs.models, str(data.folder), str(data.images)))
+    note(folder, manifest.token, Places(paths, outcome.inputs.models, str(data.folder), str(data.images)))
     write_bytes(folder / "README.md", model_card(Run(folder, settings, manifest), system.origin(cfg)).encode())
     write_json(folder / "run.json", manifest)
     return read_run(folder)

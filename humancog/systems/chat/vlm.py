@@ -93,7 +93,7 @@ def asker_for(cfg: VlmConfig) -> Asker:
     by_crops = is_smol(format.config) if cfg.asking == "auto" else cfg.asking == "crops"
     return CropAsker(format) if by_crops else MarkAsker(format)
 
-# %% ../../../nbs/lib/systems/chat/vlm.ipynb #df7fe055
+# %% ../../../nbs/lib/systems/chat/vlm.ipynb #021ac04a
 _REMEMBERED = 2**28  # bytes of picture tokens
 _WEIGHTS = {"base": 4.44e9, "large": 8.77e9}  # of Qwen3-VL-4B and -8B
 _WORKING_ROOM = 5  # GiB, estimated
@@ -104,6 +104,7 @@ class Vlm(System):
     "Asks a chat model that is on this machine."
 
     works_untrained = True
+    saves_frozen = False
     gigabytes: ClassVar = {preset: 2 * count / 2**30 + _WORKING_ROOM for preset, count in _WEIGHTS.items()}
     Config = VlmConfig
 
