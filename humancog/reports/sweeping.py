@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sweep']
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #3ca6001b
+# %% ../../nbs/lib/reports/sweeping.ipynb #d4403f32
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
@@ -15,7 +15,7 @@ from typing import Any
 from ..core.config import Config, DataConfig
 from ..core.declaring import declared
 from ..core.errors import InputError
-from ..core.settings import check_names, chosen, given
+from ..core.settings import check_names, chosen, given, import_model
 from ..data.build import dataset_of
 from .comparing import Comparison, table_path
 from .grid import check_counts, run_grid, train_here
@@ -50,7 +50,7 @@ def _rows(values: Mapping[str, list[Any]], shared: Mapping[str, Any]) -> list[Ro
         raise InputError(f"No run of the sweep would read `{unread[0]}`. Leave it out, or choose a `model` that does.")
     return list(rows.values())
 
-# %% ../../nbs/lib/reports/sweeping.ipynb #8c9c2c8d
+# %% ../../nbs/lib/reports/sweeping.ipynb #005d6960
 def sweep(
     values: str | Mapping[str, Any],  # {"lam": [0, 0.5, 1], "lr": [1e-4, 3e-4]}, or "lam=0,0.5,1 lr=1e-4,3e-4"
     seeds: int = 1,  # how many for each combination
@@ -58,6 +58,7 @@ def sweep(
     **settings: Any,  # for all runs
 ) -> Comparison:
     "Train whichever combinations are missing, and compare them with the first on the validation set."
+    import_model(settings.get("model"))
     lists, settings, path = _values_of(values), given(settings), table_path(out) if out else None
     for model in lists.get("model") or [chosen(Config, {"model": settings.get("model")}, ["steps"]).get("model", "")]:
         model_name(str(model))  # a file of one's own declares its settings when it is run
