@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parse_free_text']
 
-# %% ../../nbs/lib/data/free_text.ipynb #c16921c5
+# %% ../../nbs/lib/data/free_text.ipynb #ff17c065
 import re
 from collections.abc import Iterator
 from itertools import chain, count, islice
@@ -15,15 +15,17 @@ from .links import find_names, split_text
 from .rules.words import AUXILIARIES, FUNCTION_WORDS, PREPOSITIONS, can_be, lemma, word_set
 from .sample import Word
 from .wording.places import RELATION_WORDS
-from .wording.vocabulary import KINDS, MODIFIERS, NOUN, SOMEONE, WORN, any_of, is_complete
+from .wording.vocabulary import KINDS, LOOKS, MODIFIERS, NOUN, SOMEONE, WORN, any_of, is_complete
 
-# %% ../../nbs/lib/data/free_text.ipynb #fa353afc
+# %% ../../nbs/lib/data/free_text.ipynb #980b74bc
 _WHO = "\0"  # no text holds it, as `parse_free_text` sees to
 _NAME = r"person ?(?:\d+|[xyz])"
-_SUBJECT = rf"(?:{_NAME}|s?he|{SOMEONE})"
+_SUBJECT = rf"(?:{_NAME}|s?he|{SOMEONE}(?: {LOOKS})?)"
 _NO_OBJECT = "smiling|laughing|crying|running|walking|sitting|standing|sleeping|jumping|dancing|waving|singing|eating"
 _LAST_WORD = any_of(PREPOSITIONS - {"up", "down", "out", "around", "outside", "inside"})
-_LACKS_OBJECT = rf"(?!{_NO_OBJECT})\w+ing|(?:\w+ ){{0,3}}{_LAST_WORD}"
+_DONE_TO_SOMEONE = word_set("""carrying chasing comforting embracing facing feeding filming following greeting helping
+    hitting holding hugging kissing lifting photographing pulling pushing serving teaching touching watching""")
+_LACKS_OBJECT = rf"{any_of(_DONE_TO_SOMEONE)}|(?:\w+ ){{0,3}}{_LAST_WORD}"
 _QUESTIONS = {
     r"^please,? |,? please\W*$|\s*\?+$": "",
     r"^(?:(?:can|could) you )?(?:find|show|tell|locate|identify|pick|select|point (?:to|at|out)|where is|where's|"
@@ -33,6 +35,7 @@ _QUESTIONS = {
     r"^(?:(?:which|what) (?:one|person)|which(?= is\b)|who here|who is it (?:that|who))\b": "who",
     r"^what(?: is|'s) (.+) (?:doing|wearing|holding)$": r"\1",
     r"^they(?: are|'re) ": "who is ",
+    r"^(to|at|with) whom (.+)": r"who \2 \1",
     r"^him$": "he",
     r"^her$": "she",
     r"^one person\b": "someone",
@@ -48,7 +51,7 @@ _QUESTIONS = {
     r"(?: (?:who|that)(?:('s)| ?\b))?(?![\w'-])": r"WHO\1",
     r"^WHO's (?=\w+ing\b|not\b|in\b|on\b|at\b)": "WHO is ",
     r"^(?:far )?(left|right)$": r"on the \1",
-    r"^(middle|cent(?:re|er)|back|front)$": r"at the \1",
+    r"^(?:the )?(middle|cent(?:re|er)|back|front)$": r"at the \1",
 }
 
 

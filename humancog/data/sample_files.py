@@ -124,11 +124,11 @@ def lines_of(source: Lines) -> list[Line]:
     "Read the lines of a file, or of records."
     return list(_lines(source))
 
-# %% ../../nbs/lib/data/sample_files.ipynb #4fd3132b
+# %% ../../nbs/lib/data/sample_files.ipynb #0db3c4fd
 def _from_text(text: str, about: object) -> tuple[Word, ...]:
     "Read a statement. Where it has no numbered link, it may describe the box `about`."
     if isinstance(about, int) and not any((name["name"] or name["tag"]).isdigit() for name in find_names(text)):
-        words, persons = parse_free_text(text)
+        words, persons = parse_free_text(text, most=1)
         if len(persons) == 1:
             return tuple(about if isinstance(word, int) else word for word in words)
     return parse_statement(text)

@@ -65,7 +65,7 @@ _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".s
 _RANKS = {word: rank for rank, word in enumerate(_ORDINALS, 1)} | {"1st": 1, "2nd": 2, "3rd": 3}
 _RANKS |= {f"{rank}th": rank for rank in range(4, 11)}
 
-# %% ../../../nbs/lib/data/wording/places.ipynb #ec7c39fd
+# %% ../../../nbs/lib/data/wording/places.ipynb #507649a1
 _NTH = any_of(_RANKS)
 _CAMERA = r"(?:the (?:camera|viewer|front)|us|me)"
 _REWRITES = {
@@ -73,6 +73,9 @@ _REWRITES = {
     rf"({_NTH}) ((?:[^\sP]\S* ){{1,7}}?)(from (?:the )?(?:left|right))": r"\2\1 \3",  # the second woman from the left
     rf"({_NTH}) ({NOUN} (?:\) )?)((?:on|to) the (?:left|right))": r"\2\1 \3",
     r"(left|right) most": r"\1most",
+    rf"the far[ -](left|right)(?= {NOUN}(?!\S))": r"the \1most",
+    rf"(?<=is )(?:the )?({_NTH}) (left|right)(?= \.|$)": r"\1 from the \2",
+    r"(?:our|my|the viewer's) (left|right)": r"the \1",
     r"(left|right) hand side": r"\1 side",
     r"(top|bottom|upper|lower)-(left|right)": r"\1 \2",
     r"(?:f[ua]rthest|most|all the way) (?:to the |on the )?(left|right)|(?<=is )far (left|right)": r"on the \1\2",
@@ -80,7 +83,7 @@ _REWRITES = {
     rf"(?:f[ua]rthest|f[ua]rther|far) (?:(?:away )?from {_CAMERA}|away(?! from)|back)": "at the back",
     r"behind (?:everyone(?: else)?|(?:all )?the others)": "at the back",
     r"in front of (?:everyone(?: else)?|(?:all )?the others)": "at the front",
-    r"between the (?:other two|two others|others)": "in the middle",
+    r"between the (?:other two|two others|others)|in between(?= \.|$)": "in the middle",
     rf"(?:on|to|at) ({LINK}) 's left": r"right of \1",  # whoever faces us has their left on our right
     rf"(?:on|to|at) ({LINK}) 's right": r"left of \1",
 }

@@ -65,9 +65,9 @@ def noun_traits(person: int, words: str) -> list[Trait]:
         traits.append(Trait(person, whole, (f"a {whole}.",), (f"a {opposite}{plain}.",)))
     return traits
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #55dd989a
+# %% ../../../nbs/lib/data/wording/traits.ipynb #2f67ed74
 _BRACKETS = phrase(
-    rf"(?<=\d )\( (?P<words>(?:{SOMEONE}|s?he|him|her|someone else|another|(?:the|an?)(?: [\w-]+){{0,4}})) \)"
+    rf"(?<=\d )\( (?P<words>(?:{SOMEONE}|s?he|him|her|someone else|another|(?:the|an?)(?: [a-z-]+){{0,4}})) \)"
 )
 _IS_NOUN = phrase(rf"{LINK} is (?P<words>{SOMEONE}|(?:the )?(?:old|young)e(?:st|r)(?! than))")
 
@@ -98,20 +98,22 @@ def looks(text: str) -> list[Trait]:
         _said_of_anyone(owner(each), re.sub("^has", "with", re.sub("^wears", "wearing", each[0]))) for each in found
     ]
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #561ecd72
+# %% ../../../nbs/lib/data/wording/traits.ipynb #30a8b904
 _DENIALS = {
     r"(?:(?:is|was) )?(?:wearing|wears) (?:no|neither)": "wearing",
     r"(?:(?:is|was) )?(?:holding|holds|carrying|carries) no": "holding",
     r"(?:is )?without|(?:is )?with no|has no|is no(?! longer)|does not have": "with",
-    r"(?:(?:is|was) )?(?:not|no longer|neither)": "",
+    r"(?:(?:is|was) )?(?:not(?: the (?:one|person)(?: who is)?(?= \w+ing | in | with ))?|no longer|neither)": "",
     r"does not|never": "",
 }
 _CLAUSE = r"(?: (?!(?:and|but|because|since|so|while|as|who|is|was|has|will|[^\w\s]+)(?!\S))\S+)+"
-_CLOTHES = rf" (?:wearing |wears? |in )?{GARMENT}(?: (?:and(?= {WORN})|n?or) {GARMENT})*"
+_CLOTHES = rf" (?:wearing |wears? |in |with )?(?:any )?{GARMENT}(?: (?:and(?= {WORN})|n?or) {GARMENT})*"
 _DENIAL = phrase(rf"(?P<denial>{'|'.join(_DENIALS)})(?P<what>{_CLOTHES}|{_CLAUSE})")
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #483fc864
-_UNSEEN = phrase(rf"to(?! {LINK})|going|enough|far|yet|only|idea|intention|interest|time|need|plans?|trouble|help")
+# %% ../../../nbs/lib/data/wording/traits.ipynb #9c36aaab
+_UNSEEN = phrase(
+    rf"to(?! {LINK})|going|enough|far|yet|only|idea|intention|interest|time|need|plans?|trouble|help|doubt"
+)
 _LONGEST = 6  # words
 
 
@@ -132,13 +134,13 @@ def _would_show(found: re.Match[str]) -> bool:
 
 def _affirmed(found: re.Match[str]) -> str:
     "Say what is denied, without the denial."
-    word = next(word for denial, word in _DENIALS.items() if re.fullmatch(denial, found["denial"]))
+    word = next(word for denial, word in _DENIALS.items() if re.match(rf"(?:{denial})(?!\S)", found[0]))
     first, *others = found["what"].split()
     if found["denial"] in ("does not", "never"):
         first = "with" if first == "has" else inflect(lemma(first), "VBG")
     return " ".join([word, first, *others]).strip()
 
-# %% ../../../nbs/lib/data/wording/traits.ipynb #3340de54
+# %% ../../../nbs/lib/data/wording/traits.ipynb #5c510b90
 _LIKEWISE = phrase(rf"({LINK} (?:is )?([^P]+?) (?:, )?(?:and|but|while|,) {LINK} (?:is|does) not)(?= \.|$)")
 
 
@@ -153,7 +155,7 @@ def take_denials(text: str) -> tuple[str, list[Trait]]:
         goes_on = found.string[: found.start()].endswith(("and ", "but "))  # about the statement's subject
         person = persons_in(found.string)[0] if goes_on else owner(found)
         nouns = noun_traits(person, affirmed) if re.fullmatch(SOMEONE, affirmed) else []
-        trait = nouns[-1] if nouns else _said_of_anyone(person, affirmed.removeprefix("the one "))
+        trait = nouns[-1] if nouns else _said_of_anyone(person, affirmed)
         traits.append(trait.denied(re.sub(LINK, "someone", found[0])))
         return " ".join(f"with PERSON{other}" for other in persons_in(found[0]))
 

@@ -13,9 +13,14 @@ from collections.abc import Iterable, Sequence
 from ..rules.words import FUNCTION_WORDS, can_be, word_set
 from ..sample import Word
 
-# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #75772faf
+# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #6190b693
 LINK = r"PERSON\d+"
-_SHORTENED = {r"\bwon't": "will not", r"\bcan't": "can not", r" ?n't\b": " not", r"\bwho's": "who is"}
+_SHORTENED = {
+    r"\bwon't": "will not",
+    r"\bcan't": "can not",
+    r" ?n't\b|(?<=\bis)nt\b|(?<=\bdoes)nt\b": " not",
+    r"\bwho's": "who is",
+}
 
 
 def spelt(words: Sequence[Word]) -> str:
@@ -71,9 +76,9 @@ ROLES = word_set("""artist astronaut athlete baker barber boss bride captain cas
     student surfer swimmer teacher teen teenager tourist umpire vendor waiter waitress worker""")
 NOUN = any_of({*KINDS, *ROLES, "person", "one"} - FUNCTION_WORDS | {"one"})
 
-# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #45d634ac
+# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #9b930ec1
 _NO_MODIFIER = any_of(FUNCTION_WORDS - {"other", "very"} | word_set("man woman boy girl child"))
-MODIFIERS = rf"(?:(?!{_NO_MODIFIER} )[\w-]+(?<![^su]s) ){{0,3}}"
+MODIFIERS = rf"(?:(?!{_NO_MODIFIER} |PERSON\w)[\w-]+(?<![^su]s) ){{0,3}}"
 SOMEONE = rf"(?:the|an?|this|that|another|his|her|their) {MODIFIERS}{NOUN}"
 
 # %% ../../../nbs/lib/data/wording/vocabulary.ipynb #17a6352f
@@ -95,9 +100,9 @@ WORN = any_of(word_set(_COLOURS) | word_set(_WORN))
 GARMENT = rf"(?:(?:an?|the|his|her) )?{MODIFIERS}{WORN}(?: {WORN})*"
 LOOKS = rf"(?:wearing|wears|dressed in|in|with|has) {GARMENT}(?: (?:and|with) {GARMENT})*"
 
-# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #a89d2d02
+# %% ../../../nbs/lib/data/wording/vocabulary.ipynb #174440be
 _EMPTY = word_set("""is are was 's the a an one person someone who that and but with of standing stands located
-    positioned seen here there most last other""")
+    positioned seen here there most last other in on photo picture image""")
 
 
 def says_something(text: str) -> bool:
@@ -108,4 +113,6 @@ def says_something(text: str) -> bool:
 def follows_person(found: re.Match[str], between: str = "") -> bool:
     "Tell whether a phrase follows a person or their description, with only the expression `between` in the way."
     before = found.string[: found.start()]
-    return bool(re.search(rf"(?:^|(?<!\S)(?:{LINK}|{NOUN}|{WORN}|s?he|who|and|but|[),]) +){between}$", before))
+    return bool(
+        re.search(rf"(?:^|(?<!\S)(?:{LINK}|{NOUN}(?: that)?|{WORN}|s?he|who|and|but|[),]) +){between}$", before)
+    )

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['active']
 
-# %% ../../../nbs/lib/data/wording/voice.ipynb #c80360a6
+# %% ../../../nbs/lib/data/wording/voice.ipynb #e4edc638
 import re
 
-from ..rules.words import MODALS, can_be, inflect, lemma, word_set
+from ..rules.words import MODALS, STATES, can_be, inflect, lemma, word_set
 from .vocabulary import LINK, LOOKS, any_of, phrase
 
 # %% ../../../nbs/lib/data/wording/voice.ipynb #98b028e8
@@ -45,8 +45,20 @@ def _turned(found: re.Match[str]) -> str:
     parts = found["agent"], before, inflect(lemma(verb), form), found["particle"], found["patient"], found["object"]
     return " ".join(" ".join(parts).split())
 
-# %% ../../../nbs/lib/data/wording/voice.ipynb #3e56849f
+# %% ../../../nbs/lib/data/wording/voice.ipynb #d1bf6c58
+_BARE = re.compile(rf"({LINK}) (?:is (\w+ing)|(\w+s))( [a-z]+)? ({LINK})( up| down| off| out| away)?(?: \.)?")
+
+
+def _one_wording(text: str) -> str:
+    if not (found := _BARE.fullmatch(text)):
+        return text
+    agent, ongoing, simple, preposition, patient, particle = found.groups("")
+    if simple and (not can_be(simple, "VBZ") or lemma(simple) in STATES - {"look"}):
+        return text
+    return f"{agent} is {ongoing or inflect(lemma(simple), 'VBG')}{particle}{preposition} {patient} ."
+
+# %% ../../../nbs/lib/data/wording/voice.ipynb #6484e321
 def active(text: str) -> str:
     "Put whoever acts first, in a `spelt` statement."
     text = re.sub(rf"^({LINK}) is whom? ({LINK} .*?)(?: \.)?$", r"\2 \1", text)
-    return _PASSIVE.sub(_turned, text)
+    return _one_wording(_PASSIVE.sub(_turned, text))
