@@ -129,7 +129,9 @@ def test_the_default_system_finds_people_in_a_large_photo(tmp_path):
         page.set_viewport_size(LAPTOP)
         run_all(page)
         screen = Screen(page)
-        screen.root.get_by_role("button", name="Why?").click(timeout=600_000)  # models may have to be downloaded
+        expect(screen.answer).to_be_attached(timeout=600_000)  # models may have to be downloaded
+        page.screenshot(path=tmp_path / "opened.png")
+        screen.root.get_by_role("button", name="Why?").click()
         expect(screen.root.locator(".why")).not_to_be_empty()
         assert screen.side_of("PERSONX") == "left"
         fits_in_both_themes(screen.root, tmp_path / "ground")
