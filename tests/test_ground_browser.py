@@ -80,6 +80,7 @@ def test_each_statement_is_answered_on_the_photo_in_view(tmp_path):
         run_all(page)
         screen = Screen(page)
         expect(screen.answer).to_contain_text("PERSONY is box 1")
+        expect(screen.root).to_be_in_viewport(ratio=0.99)  # with no scrolling
         screen.ask(f"PERSONY writes {WORDS} to PERSONX")
         expect(screen.answer).to_contain_text(f"PERSONY writes {WORDS} to PERSONX")
         expect(screen.root).to_be_in_viewport(ratio=0.99)
@@ -130,7 +131,6 @@ def test_the_default_system_finds_people_in_a_large_photo(tmp_path):
         run_all(page)
         screen = Screen(page)
         expect(screen.answer).to_be_attached(timeout=600_000)  # models may have to be downloaded
-        page.screenshot(path=tmp_path / "opened.png")
         screen.root.get_by_role("button", name="Why?").click()
         expect(screen.root.locator(".why")).not_to_be_empty()
         assert screen.side_of("PERSONX") == "left"

@@ -111,7 +111,7 @@ function boxEditor(view, stage, send) {
 }
 """
 
-# %% ../../nbs/lib/apps/ground_page.ipynb #56c59217
+# %% ../../nbs/lib/apps/ground_page.ipynb #6f0a59b4
 _ANSWER = """
 function answerPanel(view, send) {
   const written = (className, innerHTML) => Object.assign(make("div", className), { innerHTML });
@@ -140,7 +140,7 @@ function render({ model, el }) {
       body.prepend(stage.node);
     }
     controls.menu.value = view.system;
-    if (root.dataset.state === "busy") root.scrollIntoView({ block: "nearest" });
+    if (root.dataset.state !== "ready") root.scrollIntoView({ block: "nearest" });  // as it opens, and after an action
     root.dataset.state = "ready";
     body.inert = false;
     root.classList.remove("uploading");
@@ -155,7 +155,7 @@ export default { render };
 """
 GROUND_SCRIPT = SCRIPT + _SENDING + _CONTROLS + _BOXES + _ANSWER
 
-# %% ../../nbs/lib/apps/ground_page.ipynb #2ead1fdb
+# %% ../../nbs/lib/apps/ground_page.ipynb #11d3c2a9
 _LOOK = """
 .humancog-screen.ground {
   input { min-width: 16em; font-size: 16px; }
@@ -167,7 +167,8 @@ _LOOK = """
   .side { flex: 0 0 min(300px, 40%); display: flex; flex-direction: column; gap: 8px; min-width: 0; }
   .words { flex: 1; overflow-y: auto; font-size: 15px; line-height: 1.6; overflow-wrap: anywhere; }
   .words p { margin: 0 0 8px; }
-  .why { padding-top: 8px; border-top: 1px solid #888; font-size: 13px; }
+  .why p { margin: 8px 0 2px; }
+  .why { border-top: 1px solid #888; font-size: 13px; }
   .editor { display: grid; gap: 4px; max-height: 40%; overflow-y: auto; font-size: 13px; }
   .editor button { height: 26px; padding: 0 7px; }
 
