@@ -34,13 +34,13 @@ def _doubles(boxes: np.ndarray) -> np.ndarray:  # (P, 4) surest first -> (P,) bo
     as_wide = np.minimum.outer(widths, widths) > 0.6 * np.maximum.outer(widths, widths)
     return np.triu((np.maximum(within, within.T) > 0.9) & same_head & as_wide, 1).any(0)
 
-# %% ../../nbs/lib/features/single_photo.ipynb #6143e890
+# %% ../../nbs/lib/features/single_photo.ipynb #46339202
 def _slivers(boxes: np.ndarray) -> np.ndarray:  # (P, 4) -> (P,) bool
     "Mark the boxes that an edge of the photo has cut down to a strip."
     at_edge, sides = (boxes[:, :2] < 0.01) | (boxes[:, 2:] > 0.99), boxes[:, 2:] - boxes[:, :2]  # (P, 2) each
-    is_strip = at_edge & (sides < 0.1)
+    is_strip = at_edge & (sides < 0.13)
     whole = sides[~is_strip.any(1)]
-    return (is_strip & (sides < 0.5 * np.median(whole, axis=0))).any(1) if len(whole) else np.zeros(len(boxes), bool)
+    return (is_strip & (sides < 0.25 * whole.max(0))).any(1) if len(whole) else np.zeros(len(boxes), bool)
 
 # %% ../../nbs/lib/features/single_photo.ipynb #2b25a673
 _SURE = 0.7
