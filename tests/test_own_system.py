@@ -61,8 +61,10 @@ def test_frozen_and_shared_weights_are_kept_and_its_setting_is_read_from_setting
     assert humancog.evaluate(run).score == run.metrics["test"]
 
 
-def test_folds_do_not_start_from_a_run_that_other_code_made():
+def test_no_run_starts_from_one_of_other_sizes_or_other_code():
     parent = humancog.train(model="mine.py", **BRIEF)
+    with pytest.raises(humancog.InputError, match="keeps the sizes"):
+        humancog.train(model="mine.py", weights=parent.folder, hidden=4, **BRIEF)
     Path("mine.py").write_text(MINE.replace("return self.words", "return -self.words"))
     with pytest.raises(humancog.InputError, match="code that computes other"):
         humancog.train(model="mine.py", weights=parent.folder, folds=2, **BRIEF)

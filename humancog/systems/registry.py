@@ -106,13 +106,13 @@ def model_argument(name: str) -> str:
     carrier.write_text(_CARRIER.format(name=name, pickled=cloudpickle.dumps(kind)))
     return str(carrier)
 
-# %% ../../nbs/lib/systems/registry.ipynb #083457ac
+# %% ../../nbs/lib/systems/registry.ipynb #d1ed8265
 def stored_config(settings: Mapping[str, Any], defined_in: str = "") -> Any:
     "Make today's config from the content of a config.json."
     if defined_in and settings["model"] not in systems():
         raise InputError(
-            f"This run's system, {settings['model']!r}, was defined in {defined_in}, and a run holds no code. Give that "
-            "file as `model` (--model FILE.py), or register the system first."
+            f"This run's system, {settings['model']!r}, was defined in {defined_in}, and a run holds no code. Give "
+            "that file as `model` (--model FILE.py), or register the system first."
         )
     kind = system_named(settings["model"])
     group, wanted = kind.Config, declared(kind.Config)
