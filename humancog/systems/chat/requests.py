@@ -79,11 +79,11 @@ def body(model: str, text: str, picture: str | None, style: Style, reply_tokens:
         **options[style],
     }
 
-# %% ../../../nbs/lib/systems/chat/requests.ipynb #58a4b07e
+# %% ../../../nbs/lib/systems/chat/requests.ipynb #dd96bfbb
 @cache
 def look_of_marks() -> str:
     "Identify the way in which marks are drawn, apart from their font."
-    people = np.float32([[0.1, 0.3, 0.5, 0.9], [0.12, 0.3, 0.52, 0.8], [0.6, 0, 1, 1]] * 4)
+    people = np.array([[0.1, 0.3, 0.5, 0.9], [0.12, 0.3, 0.52, 0.8], [0.6, 0, 1, 1]] * 4, np.float32)
     drawn = draw_marks(Image.new("RGB", (896, 600)), people, (896, 600), marks=[""] * len(people))
     return hashlib.sha256(drawn.tobytes()).hexdigest()[:32]
 

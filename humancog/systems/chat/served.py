@@ -127,9 +127,9 @@ def _lacking(cfg: ServedConfig, unasked: Sequence[Request], failures: dict[str, 
     cause = failed or f"{cfg.read_batch} lacks them, or was made with other settings or data."
     return f"{count} {cause}\nThe other replies are kept. Give `write_batch` or `endpoint` in place of `read_batch`."
 
-# %% ../../../nbs/lib/systems/chat/served.ipynb #4891bdef
+# %% ../../../nbs/lib/systems/chat/served.ipynb #8ce21e8f
 def _fingerprint() -> str:
-    scene = Scene(Path(), "made up", (640, 480), np.float32([[0, 0, 0.5, 1], [0.5, 0, 1, 1]]))
+    scene = Scene(Path(), "made up", (640, 480), np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.float32))
     request = Request(Example((0, "greets", 1), scene, ()), "model", 896, "logprobs", 100)
     texts = "Casey: B\nRiley: A (nobody fits)\nReason: B waves.", "**Casey**: A\nRiley: A or B", "No."
     read = [read_reply(Completion([Choice(Message(text))]), ["Casey", "Riley"], 2) for text in texts]
