@@ -23,10 +23,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...core.errors import InputError
 from ...data.photos import open_photo
 
-# %% ../../../nbs/lib/apps/fiftyone/page.ipynb #ae8947bc
+# %% ../../../nbs/lib/apps/fiftyone/page.ipynb #b2d2956e
 _HEAD = """<head>
 <meta http-equiv="Content-Security-Policy" content="default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:">
-<script>localStorage.setItem("fiftyone-enterprise-tooltip-seen", "true")</script>
+<script>
+localStorage.setItem("fiftyone-enterprise-tooltip-seen", "true");
+{
+  const canvas = CanvasRenderingContext2D.prototype, least = 3 * devicePixelRatio;
+  const { get, set } = Object.getOwnPropertyDescriptor(canvas, "lineWidth");
+  Object.defineProperty(canvas, "lineWidth", { get, set(width) { set.call(this, Math.max(width, least)) } });
+}
+</script>
 <style>
 [data-cy^="sidebar-entry-"][data-cy$="statement"], [data-cy="tag-statement"] {
   white-space: normal !important; overflow-wrap: anywhere; height: auto !important;
