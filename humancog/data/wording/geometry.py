@@ -81,17 +81,17 @@ def _relation_table(relation: Relation, people: np.ndarray, persons: list[int]) 
     holds = holds / max(holds.max(), FLOOR)
     return np.log(FLOOR + (np.exp(-12 * holds) if relation.denied else holds))
 
-# %% ../../../nbs/lib/data/wording/geometry.ipynb #b9b98dff
+# %% ../../../nbs/lib/data/wording/geometry.ipynb #c871095f
 def related(scores: np.ndarray, relations: Sequence[Relation], people: np.ndarray) -> np.ndarray:  # (persons, N) twice
     "Give what `relations` add to each person's `scores`."
     persons, added = sorted({person for each in relations for person in each.persons}), np.zeros_like(scores)
     axes = range(len(persons))
     if len(people) ** len(persons) > _MOST_CELLS:
         return added
-    table = sum(_along(scores[person], axis, len(axes)) for axis, person in enumerate(persons))
-    table = table + sum(_relation_table(relation, people, persons) for relation in relations)
-    cells = np.sort(np.indices(np.shape(table)), axis=0)
-    table = np.where((np.diff(cells, axis=0) > 0).all(0), table, -np.inf)  # no two persons share a box
+    cells = np.sort(np.indices([len(people)] * len(persons)), axis=0)
+    table = np.where((np.diff(cells, axis=0) > 0).all(0), 0, -np.inf)  # no two persons share a box
+    table += sum(_along(scores[person], axis, len(axes)) for axis, person in enumerate(persons))
+    table += sum(_relation_table(relation, people, persons) for relation in relations)
     for axis, person in enumerate(persons):
         added[person] = table.max(tuple(other for other in axes if other != axis)) - scores[person]
     return added - added.max(1, keepdims=True)
