@@ -5,17 +5,18 @@
 # %% auto #0
 __all__ = ['Asked', 'read_asked']
 
-# %% ../../nbs/lib/data/asked.ipynb #8ea4d4f6
+# %% ../../nbs/lib/data/asked.ipynb #8cf41e37
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..core.errors import InputError
 from .free_text import parse_free_text
 from .links import parse_statement
-from .sample import Sample, Word
+from .sample import Box, Sample, Word
 from .sample_files import Line, Lines, check_boxes, check_links, check_unique, lines_of, sample_of
 
-# %% ../../nbs/lib/data/asked.ipynb #70bfb6d7
+# %% ../../nbs/lib/data/asked.ipynb #72a21c15
 @dataclass(frozen=True)
 class Asked:
     "A statement to be grounded. Its sample has no boxes if the people are still to be found."
@@ -23,6 +24,16 @@ class Asked:
     sample: Sample
     text: str  # as the user wrote it
     names: list[str]  # of the person of each link
+    is_free: bool = False  # whether the text is read as `ground` reads it
+
+    def among(self, people: Sequence[Box]) -> "Asked":
+        "Give the statement the people that were found. Their number limits how many nouns are read as persons."
+        sample = replace(self.sample, boxes=tuple(people))
+        if not self.is_free:
+            return replace(self, sample=sample)
+        words, persons = parse_free_text(self.text, len(people))
+        sample = replace(sample, statement=words)
+        return replace(self, sample=sample, names=[persons[link] for link in sample.links])
 
 # %% ../../nbs/lib/data/asked.ipynb #a36cdd89
 def _names_boxes(line: Line) -> bool:
@@ -35,7 +46,7 @@ def _names_boxes(line: Line) -> bool:
     links = [word for word in words if isinstance(word, int)]
     return bool(links) and max(links) < len(line.boxes or ())
 
-# %% ../../nbs/lib/data/asked.ipynb #abdf679a
+# %% ../../nbs/lib/data/asked.ipynb #45c24817
 def _asked(line: Line) -> Asked:
     if _names_boxes(line):
         sample = sample_of(line)
@@ -54,7 +65,7 @@ def _asked(line: Line) -> Asked:
             f"{line.origin}: {len(persons)} persons are named, but there are {len(line.boxes)} boxes. Add one for each."
         )
     sample = sample_of(line, words)
-    return Asked(sample, text, [persons[link] for link in sample.links])
+    return Asked(sample, text, [persons[link] for link in sample.links], is_free=True)
 
 # %% ../../nbs/lib/data/asked.ipynb #30467a9a
 def read_asked(source: Lines) -> list[Asked]:

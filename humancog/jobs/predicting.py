@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['predict', 'Evaluation', 'evaluate']
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #2123f737
+# %% ../../nbs/lib/jobs/predicting.ipynb #b6476a6c
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +33,16 @@ from ..systems.system import System
 from ..training.loading import apply, apply_system, chosen_system
 from ..training.runs import Run, read_run
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #65b2ee00
-def _find_people(samples: Sequence[Sample], images: Path, system: System, settings: dict[str, Any]) -> list[Sample]:
-    lacking = {sample.img_fn: sample.origin for sample in samples if not sample.boxes}
+# %% ../../nbs/lib/jobs/predicting.ipynb #99bb81dc
+def _with_people(asked: Sequence[Asked], images: Path, system: System, settings: dict[str, Any]) -> list[Asked]:
+    lacking = {each.sample.img_fn: each.sample.origin for each in asked if not each.sample.boxes}
     photos = {name: inside(images, name, origin) for name, origin in lacking.items()}
     for name, photo in photos.items():  # first, so that a missing photo costs no time
         photo_size(photo, lacking[name])
     maker = scene_maker_for(system, settings) if photos else None
     progress = tqdm(photos.items(), "Finding people", unit=" photos", delay=2, leave=False)
-    found = {name: tuple(people_in(photo, maker, lacking[name])) for name, photo in progress if maker}
-    return [sample if sample.boxes else replace(sample, boxes=found[sample.img_fn]) for sample in samples]
+    found = {name: people_in(photo, maker, lacking[name]) for name, photo in progress if maker}
+    return [each if each.sample.boxes else each.among(found[each.sample.img_fn]) for each in asked]
 
 # %% ../../nbs/lib/jobs/predicting.ipynb #21b6811c
 def _has_enough_people(sample: Sample) -> bool:
@@ -53,15 +53,10 @@ def _unanswered(sample: Sample) -> Prediction:
     problem = f"too few people were found: {len(sample.boxes)}, for {len(sample.persons)} in the statement"
     return Prediction(sample.annot_id, [None] * len(sample.links), problem=problem)
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #012fbe53
-def _predict(asked: Sequence[Asked], run: Run | None, images: Path, settings: dict[str, Any]) -> list[Prediction]:
-    system = chosen_system(run, "predict", **settings)
-    samples = _find_people([each.sample for each in asked], images, system, settings)
+# %% ../../nbs/lib/jobs/predicting.ipynb #a9769acf
+def _answer(system: System, run: Run | None, samples: Sequence[Sample], images: Path) -> list[Prediction]:
     answers = iter(apply_system(system, run, list(filter(_has_enough_people, samples)), images))
-    made = [next(answers) if _has_enough_people(sample) else _unanswered(sample) for sample in samples]
-    for each, sample, prediction in zip(asked, samples, made):
-        prediction.people = None if each.sample.boxes else list(sample.boxes)
-    return made
+    return [next(answers) if _has_enough_people(sample) else _unanswered(sample) for sample in samples]
 
 # %% ../../nbs/lib/jobs/predicting.ipynb #1904a0c0
 def _remarks(asked: Sequence[Asked], made: Sequence[Prediction]) -> Iterator[str]:
@@ -72,7 +67,7 @@ def _remarks(asked: Sequence[Asked], made: Sequence[Prediction]) -> Iterator[str
         origin, problem = open_lines[0]
         yield f"{len(open_lines):,} of {len(made):,} statements have a link with no answer, first {origin}: {problem}"
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #76781201
+# %% ../../nbs/lib/jobs/predicting.ipynb #5bde6caf
 def predict(
     file: Lines,  # statements, with or without boxes: a JSON Lines file, a CSV file, or records
     run: str | Path | Run | None = None,  # without it, `model` untrained
@@ -88,7 +83,12 @@ def predict(
         read_asked(file),
         image_folder(file, chosen(DataConfig, settings | {"images": images}).get("images")),
     )
-    made = _predict(asked, None if run is None else read_run(run), folder, settings)
+    run = None if run is None else read_run(run)
+    system, had_boxes = chosen_system(run, "predict", **settings), [bool(each.sample.boxes) for each in asked]
+    asked = _with_people(asked, folder, system, settings)
+    made = _answer(system, run, [each.sample for each in asked], folder)
+    for each, prediction, given in zip(asked, made, had_boxes):
+        prediction.people = None if given else list(each.sample.boxes)
     if this_process().is_main_process:
         for remark in _remarks(asked, made):
             print(remark, file=sys.stderr)

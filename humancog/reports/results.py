@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['TITLES', 'comparison_of', 'Results']
 
-# %% ../../nbs/lib/reports/results.ipynb #bea7f07b
+# %% ../../nbs/lib/reports/results.ipynb #716973db
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,7 +42,14 @@ def _about(entries: Sequence[Entry]) -> dict[str, str]:
         return {}
     return dict(zip(_ABOUT, [run.config.preset, kind.origin(run.config), f"{run.manifest.parameters / 1e6:,.1f}M"]))
 
-# %% ../../nbs/lib/reports/results.ipynb #bc9cd2ec
+# %% ../../nbs/lib/reports/results.ipynb #03f70b10
+def _starts(table: Table, comparison: Comparison) -> list[str]:
+    names = defaultdict(list)
+    for start, row in zip(table.column("Started from"), comparison.contenders):
+        names[start].append(row.name)
+    return [f"Started from {start}: {'; '.join(rows)}." for start, rows in names.items() if start]
+
+# %% ../../nbs/lib/reports/results.ipynb #ce8cd696
 def _paper_table(
     name: str, results: Sequence[Result], both: dict[Decoding, Comparison], against: Sequence[int]
 ) -> Table:
@@ -53,8 +61,9 @@ def _paper_table(
         line[_HEADINGS[other_way]] = accuracy_cell(row) if row.entries else ""
         if result.row.part == "main":
             line["System"] = line["System"].replace(row.name, f"{row.name} (the paper's model)")
-    columns = ["System", *_ABOUT, *table.columns[1:], _HEADINGS[other_way], _PAPER]
+    columns = ["System", "Size", "Parameters", *table.columns[1:], _HEADINGS[other_way], _PAPER]
     notes = [f"{table.notes[0]} The column {_HEADINGS[other_way]} has the other decoding.", *table.notes[1:]]
+    notes += _starts(table, ours)
     return Table(f"{name}, on {ours.title}", columns, table.rows, notes)
 
 # %% ../../nbs/lib/reports/results.ipynb #46856474
