@@ -38,13 +38,14 @@ def check_image_text(cfg: FeatureConfig) -> None:
             f"{cfg.model} compares regions with text, which {cfg.features or cfg.encoder} cannot. {remedy}"
         )
 
-# %% ../../nbs/lib/features/prompts.ipynb #8a8ca015
+# %% ../../nbs/lib/features/prompts.ipynb #c95383cb
 class Prompts:
     "Encodes texts. The model is loaded only if one is needed that the store lacks."
 
     def __init__(self, cfg: FeatureConfig) -> None:
         self.cfg = pinned(cfg)
         self.stored: dict[str, Entry] = {}
+        self.held: dict[str, np.ndarray] = {}
 
     @cached_property
     def encoder(self) -> TextEncoder:
@@ -80,7 +81,7 @@ class Prompts:
         self.stored |= {text: found[key] for key, text in keys.items()}
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:  # (N, D) fp16
-        "The vector of each text. One that was not stored is encoded now, and not kept."
-        new = [text for text in dict.fromkeys(texts) if text not in self.stored]
-        made = dict(zip(new, self.encode(new))) if new else {}
-        return np.stack([made[text] if text in made else self.stored[text].features[0] for text in texts])
+        "The vector of each text. One that was not stored is encoded now, and kept in memory alone."
+        if new := [text for text in dict.fromkeys(texts) if text not in self.stored and text not in self.held]:
+            self.held.update(zip(new, self.encode(new)))
+        return np.stack([self.stored[text].features[0] if text in self.stored else self.held[text] for text in texts])
