@@ -86,7 +86,7 @@ def _add_settings(command: argparse.ArgumentParser, settings: Mapping[str, Setti
 def _settings(*names: str) -> dict[str, Setting]:
     return {name: declared(LearnerConfig)[name] for name in names}
 
-# %% ../nbs/lib/cli.ipynb #d62f5d35
+# %% ../nbs/lib/cli.ipynb #39f98c80
 def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("humancog", description="Find who a commonsense statement is about in a photo.")
     parser.add_argument("--version", action="version", version=humancog.__version__)
@@ -132,7 +132,7 @@ def _parser(every_setting: bool = False) -> argparse.ArgumentParser:
     ground.add_argument("text", help='For instance "PERSONX is about to leave"')
     ground.add_argument("--out", metavar="PICTURE", help="Where to draw the result: a .png or .jpg file")
     ground.add_argument("--why", action="store_true", help="Also show what spoke for each choice")
-    ground.add_argument("--run", help="A folder that `humancog train` made; without it, untrained `aligned`")
+    ground.add_argument("--run", help="A folder that `humancog train` made; without it, the package's own")
     ground.add_argument(
         "--box",
         dest="boxes",

@@ -163,12 +163,12 @@ def _grounder(run: str | Path | Run | None, settings: dict[str, Any]) -> Grounde
     circumstances: Any = repr(project()), finished, tuple(systems().values())
     return _kept_grounder(folder, tuple(sorted((settings | {"decoding": decoding}).items())), circumstances)
 
-# %% ../../nbs/lib/apps/ground.ipynb #e1a1e356
+# %% ../../nbs/lib/apps/ground.ipynb #85c4c971
 def ground(
     photo: Photo,  # a path, or one of Pillow's images
     statement: str,  # with PERSONX, PERSONY or PERSON1 for the persons; or a description of one
     boxes: Sequence[Sequence[float]] | np.ndarray | None = None,  # x1, y1, x2, y2 in pixels; without them, detected
-    run: str | Path | Run | None = None,  # without it, untrained `aligned`
+    run: str | Path | Run | None = None,  # without it, the package's own
     **settings: Any,
 ) -> Grounding:
     "Find who is meant."

@@ -54,11 +54,21 @@ def gather(data: Path, out: Path) -> None:
         if split != "test":  # training never reads it
             write_bytes(out / f"all/{split}.jsonl", encode_samples(everything))
 
-# %% ../../nbs/lib/jobs/shipping.ipynb #a00b78d6
+# %% ../../nbs/lib/jobs/shipping.ipynb #8b183861
+_CARD = """\
+# The run that comes with humancog
+
+`make weights` trained it on model-written commonsense statements and crowd-written captions about Flickr30k photos, and on
+statements built from VCR. Those data are for research only, and so are these weights. It guesses from appearance, and is
+no basis for judging real people. docs/model-card.md has the rest.
+"""
+
+
 def ship(data: str | Path, out: str | Path = "data/shipped") -> Run:
     "Train `sense` on the sources in `data`, and put the run into the package."
     gather(Path(data), Path(out))
     run = train(model="sense", preset="small", data=Path(out) / "all", images=data)
     shutil.rmtree(SHIPPED, ignore_errors=True)
     shutil.copytree(run.folder, SHIPPED, ignore=shutil.ignore_patterns("predictions", "training-*", "assets", ".*"))
+    write_bytes(SHIPPED / "README.md", _CARD.encode())
     return read_run(SHIPPED)
