@@ -67,10 +67,10 @@ def _remarks(asked: Sequence[Asked], made: Sequence[Prediction]) -> Iterator[str
         origin, problem = open_lines[0]
         yield f"{len(open_lines):,} of {len(made):,} statements have a link with no answer, first {origin}: {problem}"
 
-# %% ../../nbs/lib/jobs/predicting.ipynb #5bde6caf
+# %% ../../nbs/lib/jobs/predicting.ipynb #7598d279
 def predict(
     file: Lines,  # statements, with or without boxes: a JSON Lines file, a CSV file, or records
-    run: str | Path | Run | None = None,  # without it, `model` untrained
+    run: str | Path | Run | None = None,  # without it, the package's own, or `model` untrained
     out: str | Path | None = None,  # where to write the predictions; a table, if it ends in .csv
     images: str | Path | None = None,  # where the photos are, if not beside `file` or where its data set says
     **settings: Any,

@@ -54,13 +54,13 @@ def gather(data: Path, out: Path) -> None:
         if split != "test":  # training never reads it
             write_bytes(out / f"all/{split}.jsonl", encode_samples(everything))
 
-# %% ../../nbs/lib/jobs/shipping.ipynb #8b183861
+# %% ../../nbs/lib/jobs/shipping.ipynb #c0f19551
 _CARD = """\
 # The run that comes with humancog
 
-`make weights` trained it on model-written commonsense statements and crowd-written captions about Flickr30k photos, and on
-statements built from VCR. Those data are for research only, and so are these weights. It guesses from appearance, and is
-no basis for judging real people. docs/model-card.md has the rest.
+`make weights` trained it on model-written commonsense statements and crowd-written captions about Flickr30k photos,
+and on statements built from VCR. Those data are for research only, and so are these weights. It guesses from
+appearance, and is no basis for judging real people. docs/model-card.md has the rest.
 """
 
 
