@@ -135,8 +135,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'humancog/apps/fiftyone/keeping.py'),
                                                 'humancog.apps.fiftyone.keeping.evaluation_store': ( 'lib/apps/fiftyone/keeping.html#evaluation_store',
                                                                                                      'humancog/apps/fiftyone/keeping.py'),
-                                                'humancog.apps.fiftyone.keeping.evaluations': ( 'lib/apps/fiftyone/keeping.html#evaluations',
-                                                                                                'humancog/apps/fiftyone/keeping.py'),
                                                 'humancog.apps.fiftyone.keeping.keep': ( 'lib/apps/fiftyone/keeping.html#keep',
                                                                                          'humancog/apps/fiftyone/keeping.py'),
                                                 'humancog.apps.fiftyone.keeping.put_remarks': ( 'lib/apps/fiftyone/keeping.html#put_remarks',

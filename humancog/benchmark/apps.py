@@ -80,7 +80,7 @@ def grounding_rows(folder: Path, quick: bool) -> Iterator[Measurement]:
             f"`ground`, {name}", f"{theirs:.2f} s", f"{wait:.2f} s", f"{theirs / wait:.1f}×", f"at most {target} s"
         )
 
-# %% ../../nbs/lib/benchmark/apps.ipynb #593d222d
+# %% ../../nbs/lib/benchmark/apps.ipynb #416b3203
 _OURS = """
 import json, sys, time, humancog
 with humancog.explore(sys.argv[2:], **json.loads(sys.argv[1])) as app:
@@ -94,7 +94,7 @@ def _plain_load(cases: Cases) -> None:
     import fiftyone as fo
 
     from humancog.apps.fiftyone.fields import sample_fields
-    from humancog.apps.fiftyone.keeping import SAME_BOX
+    from humancog.apps.fiftyone.loading import SAME_BOX
 
     dataset, samples = fo.Dataset(), []
     for case in cases.all:
