@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Places', 'without_path', 'note', 'recall']
 
-# %% ../../nbs/lib/training/places.ipynb #e7f5e0db
+# %% ../../nbs/lib/training/places.ipynb #41b0ee35
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import platformdirs
 
 from ..core.errors import InputError
 from ..core.files import digest, read_json, write_json
+from ..core.settings import project_path
 
 # %% ../../nbs/lib/training/places.ipynb #ce32b854
 class Places(msgspec.Struct):
@@ -30,22 +31,20 @@ def without_path(model: str) -> str:
     "Cut the path of a local file or model down to its last part. A name on the Hub stays whole."
     return Path(model).name if Path(model).is_absolute() else model
 
-# %% ../../nbs/lib/training/places.ipynb #543a181d
-def _notes(folder: Path, token: str) -> list[Path]:
-    shared = folder.resolve()
-    if (shared.parent / "data-1").is_dir():  # one fold's run, which is shared with the other folds
-        shared = shared.parent
-    name = f"{digest(token)}.json"
-    return [shared.parent / ".places" / name, platformdirs.user_state_path("humancog") / "places" / name]
+# %% ../../nbs/lib/training/places.ipynb #529159fa
+def _notes(token: str) -> list[Path]:
+    homes = [project_path("data"), platformdirs.user_state_path("humancog")]
+    return [home / "places" / f"{digest(token)}.json" for home in homes]
 
 
-def note(folder: Path, token: str, places: Places) -> None:
-    "Note the `places` of the run in `folder`, which is known by the random `token` in its run.json."
-    for path in _notes(folder, token):
+def note(token: str, places: Places) -> None:
+    "Note the `places` of a run, which is known by the random `token` in its run.json."
+    in_project, own = _notes(token)
+    for path in [in_project, own] if project_path("data").is_dir() else [own]:
         with suppress(OSError, InputError):  # one of the two may be read-only
             write_json(path, places)
 
 
-def recall(folder: Path, token: str) -> Places | None:
+def recall(token: str) -> Places | None:
     "Find what was noted for a run, if it was made here."
-    return next((read_json(path, Places) for path in _notes(folder, token) if path.is_file()), None)
+    return next((read_json(path, Places) for path in _notes(token) if path.is_file()), None)

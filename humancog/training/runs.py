@@ -156,7 +156,7 @@ class Run:
             lines.append("; ".join(filter(None, [f"  {split:<5}{score.overall}", score.unfair])))
         return "\n".join(lines)
 
-# %% ../../nbs/lib/training/runs.ipynb #704eef2e
+# %% ../../nbs/lib/training/runs.ipynb #e41660d5
 def _from_hub(name: str) -> Path | None:
     "Download the run that `name` means, if it has the form owner/name and there is no folder called owner."
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or Path(name).parent.exists() or name.startswith("runs/"):
@@ -182,7 +182,7 @@ def read_run(folder: str | Path | Run) -> Run:
     if read_json(folder / "run.json", dict[str, Any]).get("format") != FORMAT:
         raise InputError(f"{folder} is in a format that this humancog does not know. Upgrade to open it.")
     settings, manifest = read_json(folder / "config.json", dict[str, Any]), read_json(folder / "run.json", Manifest)
-    if places := recall(folder, manifest.token):
+    if places := recall(manifest.token):
         settings |= places.settings
         inputs = replace(manifest.inputs, models=places.models)
         manifest = replace(manifest, data_folder=places.data_folder, images=places.images, inputs=inputs)

@@ -148,7 +148,7 @@ def _manifest(outcome: Outcome, metrics: Mapping[str, Score]) -> Manifest:
         system_file=system_file(system.cfg.model),
     )
 
-# %% ../../nbs/lib/training/saving.ipynb #7fed78be
+# %% ../../nbs/lib/training/saving.ipynb #9d1556e9
 def write_run(folder: Path, outcome: Outcome) -> Run:
     "Finish a run's folder."
     system, cfg, data = outcome.system, outcome.system.cfg, outcome.data
@@ -159,7 +159,7 @@ def write_run(folder: Path, outcome: Outcome) -> Run:
         system.save_assets(folder / "assets")
     manifest, settings = _manifest(outcome, _write_results(folder, outcome)), _shareable(cfg)
     paths = {name: getattr(cfg, name) for name, value in settings.items() if value != getattr(cfg, name)}
-    note(folder, manifest.token, Places(paths, outcome.inputs.models, str(data.folder), str(data.images)))
+    note(manifest.token, Places(paths, outcome.inputs.models, str(data.folder), str(data.images)))
     write_bytes(folder / "README.md", model_card(Run(folder, settings, manifest), system.origin(cfg)).encode())
     write_json(folder / "run.json", manifest)
     return read_run(folder)
