@@ -6,7 +6,7 @@ read."""
 # %% auto #0
 __all__ = ['Terms', 'evidence', 'log_fitting', 'read_terms', 'Understood', 'understood']
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #c6c4ad0f
+# %% ../../nbs/lib/evaluation/understanding.ipynb #804a283e
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,6 +16,7 @@ from scipy.special import log_expit
 
 from ..data.sample import Sample
 from ..data.wording.geometry import FLOOR, place_probabilities, related
+from ..data.wording.places import Place
 from ..data.wording.reading import Reading, read
 from ..data.wording.traits import ANYONE, EVERY_KIND, Trait
 from .decoding import decode
@@ -27,9 +28,9 @@ from ..systems.aligned.cues import unit
 from ..systems.reply import Reply
 from ..systems.system import System
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #906eaa4f
+# %% ../../nbs/lib/evaluation/understanding.ipynb #9d81b6df
 _SLOPE, _MARGIN = 1.5, 2.0
-_ABSENT = -2.0  # if nobody has more evidence than this, nobody has the trait
+_ABSENT = -1.0  # if nobody has more evidence than this, nobody has the trait
 
 
 def evidence(trait: Trait, scene: Scene, prompts: Prompts) -> np.ndarray:  # (N,)
@@ -43,19 +44,25 @@ def log_fitting(found: np.ndarray, clear: float) -> np.ndarray:  # (N,) -> (N,)
     "Turn the `evidence` into each candidate's log-probability of having the trait."
     return log_expit(_SLOPE * (found - min(found.max() - _MARGIN, clear)))
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #edf91ac6
+# %% ../../nbs/lib/evaluation/understanding.ipynb #c111fcf9
 Terms = dict[str, np.ndarray]  # (persons, N) each, with candidates from left to right
 _WEIGHTS = {"more": 1.0, "looks": 0.3, "nothing": 0.0}
+_HINT = 0.3  # the weight of a place that is a hint
+
+
+def _is_hint(place: Place, reading: Reading) -> bool:
+    "Tell whether a place is said in passing. In a long caption, `in the background` often means anyone back there."
+    return place.measure in ("back", "front", "top", "bottom") and reading.says == "more" and len(reading.rest) > 9
 
 
 def _weights(reading: Reading, persons: int) -> np.ndarray:  # (persons, 1)
     is_read = reading.places or reading.relations or reading.traits
     weights = np.full((persons, 1), _WEIGHTS[reading.says] if is_read else 1.0)
-    placed = [place.person for place in reading.places if not place.denied]
+    placed = [place.person for place in reading.places if not place.denied and not _is_hint(place, reading)]
     weights[placed] = weights[placed].clip(max=_WEIGHTS["looks"])
     return weights
 
-# %% ../../nbs/lib/evaluation/understanding.ipynb #d1bf3be0
+# %% ../../nbs/lib/evaluation/understanding.ipynb #ea078559
 def read_terms(reading: Reading, own: np.ndarray, shown: Sequence[np.ndarray], scene: Scene) -> Terms:
     "Score what the tables have read, given the system's `own` scores and each trait's evidence."
     terms: Terms = {}
@@ -66,6 +73,7 @@ def read_terms(reading: Reading, own: np.ndarray, shown: Sequence[np.ndarray], s
         fitting[trait.person] += term
     for place in reading.places:
         term = np.log(FLOOR + place_probabilities(place, scene.people, np.exp(fitting[place.person])))
+        term *= _HINT if _is_hint(place, reading) else 1
         terms.setdefault(f"“{place.words}”", np.zeros_like(own))[place.person] += term
     if reading.relations:
         name = " and ".join(f"“{relation.words}”" for relation in reading.relations)

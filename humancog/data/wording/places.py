@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['RELATION_WORDS', 'Place', 'take_places', 'Relation', 'take_relations']
 
-# %% ../../../nbs/lib/data/wording/places.ipynb #58d43173
+# %% ../../../nbs/lib/data/wording/places.ipynb #410c30a2
 import re
 from dataclasses import dataclass
 
-from ..rules.words import can_be
 from humancog.data.wording.vocabulary import (
     LINK,
     LOOKS,
@@ -111,14 +110,18 @@ _SHAPES = [
     )
 ]
 
-# %% ../../../nbs/lib/data/wording/places.ipynb #f6cc12f8
+# %% ../../../nbs/lib/data/wording/places.ipynb #3bdd9074
 _POSTURES = "standing", "stands", "sitting", "sits", "seated"
 
 
-def _is_about_a_thing(found: re.Match[str]) -> bool:
-    "Tell whether something else has been named since the last person."
+_NEW_SUBJECT = r"(?:while|and|&|;) (?:an?|the|two|three|some|several|other|others|people)|while [a-z]+(?<!ing)"
+_NEW_THING = rf"{_NEW_SUBJECT}|with|as|since|because|there|, [a-z]+|and [a-z]+s(?= in|$)"
+
+
+def _comes_after(expression: str, found: re.Match[str]) -> bool:
+    "Tell whether `expression` stands between the last person and a phrase."
     since = phrase(LOOKS).sub("", re.split(LINK, found.string[: found.start()])[-1])
-    return bool(phrase("with|while|as|since|because|there|, [a-z]+|and (?:an?|the)").search(since))
+    return bool(phrase(expression).search(since.strip()))
 
 
 def _is_place(found: re.Match[str]) -> bool:
@@ -135,9 +138,10 @@ def _is_place(found: re.Match[str]) -> bool:
     if preposition not in ("on", "at", "in"):
         return is_said_of_person or bool(found["rank"])
     if "left" in word or "right" in word:
-        return True
-    is_busy = can_be(previous, "VBG") or not _is_about_a_thing(found)
-    return preposition != "on" and (is_said_of_person or is_busy)
+        return is_said_of_person or not _comes_after(_NEW_SUBJECT, found)
+    if preposition == "on" or found[0].endswith("front of them"):
+        return False
+    return follows_person(found, "(?:is )?") or not _comes_after(_NEW_THING, found)
 
 # %% ../../../nbs/lib/data/wording/places.ipynb #dd99cd95
 def take_places(text: str) -> tuple[str, list[Place]]:
