@@ -10,12 +10,8 @@ ifneq ($(wildcard ../shared/reference),)
 export HUMANCOG_SHARED ?= $(abspath ../shared)
 endif
 
-<<<<<<< HEAD
 .DELETE_ON_ERROR:
-.PHONY: demo setup lab export lint test test-full benchmark docs serve-docs
-=======
 .PHONY: demo setup lab export lint test test-full benchmark weights docs serve-docs
->>>>>>> 179cdf5 (Add sense, a small trained system)
 
 # papermill's command line cannot ask for an encrypted connection to the kernel, and its function can.
 define DEMO
@@ -63,20 +59,15 @@ test-full: lint
 benchmark: setup ## Measure the table of docs/performance.md on this machine
 	$(BIN)/python -m humancog benchmark
 
-<<<<<<< HEAD
+weights: setup ## Train the package's own weights again, on the data that docs/model-card.md describes
+	$(BIN)/python -c "from humancog.jobs.shipping import ship; print(ship('$(HUMANCOG_SHARED)/data'))"
+
 PAGES := $(shell find docs nbs -type f -not -path '*/.*') $(wildcard *.md) data/README.md
 
 docs: _docs/index.html ## Build the site in _docs/. Without Quarto on the PATH, conda puts one in .venv/quarto
 
 _docs/index.html: $(PAGES) | setup
 	rm -rf $(SITE) _docs && mkdir -p $(SITE)
-=======
-weights: setup ## Train the package's own weights again, on the data that docs/model-card.md describes
-	$(BIN)/python -c "from humancog.jobs.shipping import ship; print(ship('$(HUMANCOG_SHARED)/data'))"
-
-docs: setup ## Build the site in _docs/. Without Quarto on the PATH, conda puts one in .venv/quarto
-	rm -rf _proc $(SITE) _docs && mkdir -p $(SITE)
->>>>>>> 179cdf5 (Add sense, a small trained system)
 	$(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs(n_workers=0)"
 	tar -c docs data/README.md figures/task.png tests/fixtures/README.md nbs/lib/*/README.md C*.md CITATION.cff LICENSE | tar -xC $(SITE)
 	cp -r _proc/. $(SITE)/nbs && cp README.md $(SITE)/index.md && mv $(SITE)/docs/_quarto.yml $(SITE)
