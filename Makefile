@@ -69,7 +69,7 @@ docs: _docs/index.html ## Build the site in _docs/. Without Quarto on the PATH, 
 _docs/index.html: $(PAGES) | setup
 	rm -rf $(SITE) _docs && mkdir -p $(SITE)
 	$(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs(n_workers=0)"
-	tar -c docs data/README.md figures/task.png tests/fixtures/README.md nbs/lib/*/README.md C*.md CITATION.cff LICENSE | tar -xC $(SITE)
+	tar -c docs data/README.md figures/task.png tests/fixtures/README.md $$(find nbs -name README.md) C*.md CITATION.cff LICENSE | tar -xC $(SITE)
 	cp -r _proc/. $(SITE)/nbs && cp README.md $(SITE)/index.md && mv $(SITE)/docs/_quarto.yml $(SITE)
 ifneq ($(shell command -v quarto),)
 	quarto render $(SITE)

@@ -17,6 +17,13 @@ project:
     - nbs/lib/apps/README.md
     - nbs/lib/jobs/README.md
     - nbs/lib/benchmark/README.md
+    - nbs/lib/data/rules/README.md
+    - nbs/lib/data/wording/README.md
+    - nbs/lib/systems/aligned/README.md
+    - nbs/lib/systems/baselines/README.md
+    - nbs/lib/systems/chat/README.md
+    - nbs/lib/systems/layers/README.md
+    - nbs/lib/systems/sense/README.md
 website:
   title: humancog
   search: { location: navbar, type: overlay }

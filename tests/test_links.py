@@ -61,3 +61,6 @@ def test_links_on_the_site():
             if not (target.exists() and anchored) or target.suffix in (".md", ".ipynb"):
                 broken.append((page.name, link.geturl()))
     assert broken == []
+    entries = json.loads((ROOT / "_docs/search.json").read_text(encoding="utf-8"))
+    assert [entry["text"][:6] for entry in entries if entry["title"] == "Configuration: lam"] == ["lam: λ"]
+    assert 'id="setting-lam"' in pages[ROOT / "_docs/docs/configuration.html"]
