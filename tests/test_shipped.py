@@ -27,7 +27,8 @@ def test_predict_uses_it_and_names_the_photos_that_it_has_seen(tmp_path, monkeyp
     sample = data.samples[0]
     record = {"img_fn": sample.img_fn, "boxes": sample.boxes, "statement": "PERSONX is waving."}
     (tmp_path / "one.jsonl").write_text(json.dumps(record))
-    monkeypatch.setattr("humancog.features.scenes.photo_digest", lambda _: next(iter(humancog.read_run(SHIPPED).photos_seen)))
+    seen, *_ = humancog.read_run(SHIPPED).photos_seen
+    monkeypatch.setattr("humancog.features.scenes.photo_digest", lambda _: seen)
     (made,) = humancog.predict(tmp_path / "one.jsonl", images=data.images, store=tmp_path / "store")
     assert made.seen and sum(made.probs[0]) == pytest.approx(1, abs=1e-3)
     assert "the run shipped" in capsys.readouterr().err

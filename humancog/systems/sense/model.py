@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SenseConfig', 'Sense']
 
-# %% ../../../nbs/lib/systems/sense/model.ipynb #96e98c59
+# %% ../../../nbs/lib/systems/sense/model.ipynb #63bbdf96
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +21,7 @@ from ...core.declaring import Dropout, Positive, setting
 from ...features.prompts import Prompts, check_image_text
 from ...features.regions import Example
 from ..aligned.cues import unit
+from ..aligned.descriptions import prompt
 from ..context import classification_loss
 from ..registry import register
 from .batch import SenseBatch, collate_sense, texts_of
@@ -51,7 +52,7 @@ class SenseConfig(LearnerConfig):
     width: Positive = setting(48, "The hidden size of the layers that start from random weights", UNTRAINED)
     dropout: Dropout = setting(0.3, "Dropout in the Transformer", UNTRAINED)
 
-# %% ../../../nbs/lib/systems/sense/model.ipynb #be820a0e
+# %% ../../../nbs/lib/systems/sense/model.ipynb #2871425a
 _BENEFIT_OF_THE_DOUBT = math.log(3)
 _MAN_AND_WOMAN = "a man.", "a woman."
 
@@ -101,7 +102,9 @@ class Sense(System):
     @torch.inference_mode()
     def fits(self, example: Example) -> np.ndarray:
         batch = self._alone(example)
-        return self.fit(batch.clauses, batch.crops, batch.choices).cpu().numpy() + _BENEFIT_OF_THE_DOUBT
+        odds = self.fit(batch.clauses, batch.crops, batch.choices).cpu().numpy()
+        is_described = np.array(texts_of([example])[0]) != prompt()  # anyone fits where nothing is said
+        return odds * is_described + _BENEFIT_OF_THE_DOUBT
 
     def describer(self) -> Prompts:
         return self.prompts
