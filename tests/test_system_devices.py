@@ -70,6 +70,7 @@ def test_the_forward_pass(on_fake_gpu, precision, training):
         output = system.train(training)(batch)
 
     assert (output.scores.device, output.scores.dtype, output.scores.shape) == (CUDA, torch.float32, (4, 3))
-    assert (DTYPES[precision] in types) == system.learns
+    in_full = system.cfg.model == "sense" and not training  # its small scorer stays in fp32
+    assert (DTYPES[precision] in types) == (system.learns and not in_full)
     if training and system.learns:
         assert (output.loss.device, output.loss.dtype, output.loss.requires_grad) == (CUDA, torch.float32, True)

@@ -58,7 +58,7 @@ def with_partner(scores: Tensor, suits: Tensor, partners: Tensor, real: Tensor) 
     has_partner = partners != torch.arange(len(partners), device=partners.device)
     return (shares * (suits + suits.index_select(0, partners).mT)).sum(2) * has_partner[:, None]
 
-# %% ../../../nbs/lib/systems/sense/scorer.ipynb #fcfdbd6e
+# %% ../../../nbs/lib/systems/sense/scorer.ipynb #eee4f206
 _SIZE = [name in ("area", "height") for name in LAYOUT]
 _HABIT = [CUES[name] / 4 for name in LAYOUT]
 
@@ -98,11 +98,12 @@ class Scorer(nn.Module):
             similarity = similarity + 100 * CUES["clause"] / 4 * dot_products(
                 batch.clauses, batch.crops, choices.clamp(min=0)
             )
+        by_size = (layout * layout.new_tensor(_SIZE)).sum(2)
         terms = {
             "words and looks": similarity + self._learned_looks(wishes, batch.crops, choices),
             "he or she": 15 * in_pronoun * roles[:, -1:] * manly[choices],
-            "size": layout[..., _SIZE].sum(2),
-            "place": layout.sum(2) - layout[..., _SIZE].sum(2),
+            "size": by_size,
+            "place": layout.sum(2) - by_size,
         }
         suits = 0.3 * (batch.relations * self.pairing(wishes)[:, None, None]).sum(3)  # (P, N, N)
         alone = torch.stack([*terms.values()]).sum(0)
