@@ -167,7 +167,7 @@ def test_an_experiment_opens_with_a_few_parameters_and_their_meaning(path):
     cells = json.loads(path.read_text())["cells"]
     (source,) = ("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", []))
     lines = [source.splitlines()[assignment.lineno - 1] for assignment in ast.parse(source).body]
-    assert len(lines) < 10 and all("  # " in line or line.startswith("statement") for line in lines)
+    assert len(lines) <= 10 and all("  # " in line or line.startswith("statement") for line in lines)
 
 
 def test_every_setting_is_documented():

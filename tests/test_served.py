@@ -13,6 +13,8 @@ import pytest
 from mock_server import completion, error, left_to_right, picture_of, serving, text_of
 
 import humancog
+from humancog.apps.cases import gather
+from humancog.apps.ground_widget import Ask
 from humancog.cli import main
 from humancog.core.errors import InputError
 from humancog.data.build import small_demo
@@ -217,6 +219,24 @@ def test_ground_shows_the_reason_and_that_nobody_fits(samples, data):
 def answered(request, reply):
     status, body = reply
     return json.dumps({"custom_id": request["custom_id"], "response": {"status_code": status, "body": body}}) + "\n"
+
+
+@pytest.mark.slow
+def test_the_screen_the_tables_and_the_viewers_take_it(samples, data):
+    with serving() as mock:
+        served = {"vlm": "a-model", "vlm_size": 128, "endpoint": mock.url}
+        boxes = [box[:4] for box in samples[0].boxes]
+        ask = Ask(data.images / samples[0].img_fn, "PERSONX waves", boxes, model="served", **served)
+        assert ask.answer.reason == "they stand in that order." and list(ask.answer.boxes[0]) == list(min(boxes))
+
+        run = humancog.train(model="served", data=data.folder, **served)
+        (scores,) = gather((), "test", model="served", data=data.folder, **served).scores["test"].values()
+        assert scores.overall == run.metrics["test"].overall
+        figure = f"{100 * scores.overall.accuracy:.1f}"
+        assert figure in str(humancog.compare(run).table().rows)
+        tables = humancog.reproduce("served", data=data.folder, **served).tables()
+        assert any("served" in str(table.rows) and figure in str(table.rows) for table in tables.values())
+    assert mock.url.encode() not in everything_written()
 
 
 def test_batch_files_give_what_a_server_gives(predict, data, capsys):
