@@ -85,11 +85,15 @@ def file_answers(path: Path, data: Dataset) -> Answers:
     samples = [sample for part in parts for sample in part]
     return {sample.annot_id: made for sample, made in zip(samples, read_predictions(path, samples))}
 
-# %% ../../nbs/lib/apps/predictors.ipynb #e37e9704
+# %% ../../nbs/lib/apps/predictors.ipynb #ca25def0
 def folds_data(folds: Folds, images: Path | None = None) -> Dataset:
     "Gather the statements of all folds into one test set."
     splits = {"train": [], "val": [], "test": folds.tested()[0]}
-    return replace(read_dataset(folds.folder / "data-1", images), splits=splits, folder=folds.folder)
+    return replace(
+        read_dataset(folds.folder / "data-1", images or folds.runs[0].manifest.images),
+        splits=splits,
+        folder=folds.folder,
+    )
 
 
 def folds_answers(folds: Folds, data: Dataset) -> Answers:
