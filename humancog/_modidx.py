@@ -2101,6 +2101,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                               'humancog/reports/naming.py'),
                                          'humancog.reports.naming._is_another_seed': ( 'lib/reports/naming.html#_is_another_seed',
                                                                                        'humancog/reports/naming.py'),
+                                         'humancog.reports.naming.legend_names': ( 'lib/reports/naming.html#legend_names',
+                                                                                   'humancog/reports/naming.py'),
                                          'humancog.reports.naming.name_among': ( 'lib/reports/naming.html#name_among',
                                                                                  'humancog/reports/naming.py'),
                                          'humancog.reports.naming.named_groups': ( 'lib/reports/naming.html#named_groups',
