@@ -43,10 +43,10 @@ from .places import Places, note, without_path
 from .resuming import Line, copied
 from .runs import Inputs, Manifest, Run, Seen, photos_seen, predictions_file, read_run
 
-# %% ../../nbs/lib/training/saving.ipynb #2609578b
+# %% ../../nbs/lib/training/saving.ipynb #2a621608
 def _shareable(cfg: Config) -> dict[str, Any]:
     "Give the settings without those that are private, and without paths."
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, each in declared(type(cfg)).items():
         value = getattr(cfg, name)
         if each.role == "place":
