@@ -156,7 +156,7 @@ def assert_same_run(one, other):
         found = files(folder)
         found["history.jsonl"] = [json.loads(line) | {"seconds": 0} for line in found["history.jsonl"].splitlines()]
         found["config.json"] = json.loads(found["config.json"]) | {"out": None}
-        found["run.json"] = json.loads(found["run.json"]) | {"commit": None}
+        found["run.json"] = json.loads(found["run.json"]) | {"commit": None, "token": None}
         return found
 
     ours, theirs = content(one), content(other)
