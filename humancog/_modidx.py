@@ -2802,6 +2802,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'humancog/systems/registry.py'),
                                            'humancog.systems.registry._is_demo': ( 'lib/systems/registry.html#_is_demo',
                                                                                    'humancog/systems/registry.py'),
+                                           'humancog.systems.registry._remake': ( 'lib/systems/registry.html#_remake',
+                                                                                  'humancog/systems/registry.py'),
                                            'humancog.systems.registry._scratch': ( 'lib/systems/registry.html#_scratch',
                                                                                    'humancog/systems/registry.py'),
                                            'humancog.systems.registry.configure': ( 'lib/systems/registry.html#configure',

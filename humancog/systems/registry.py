@@ -6,16 +6,18 @@
 __all__ = ['SomeSystem', 'register', 'systems', 'system_named', 'model_name', 'system_file', 'model_argument', 'stored_config',
            'fitting_preset', 'preset_config', 'refuse_without_effect', 'configure']
 
-# %% ../../nbs/lib/systems/registry.ipynb #aa9c76c2
+# %% ../../nbs/lib/systems/registry.ipynb #086210fc
+import copyreg
 import re
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import cloudpickle
+from msgspec import Meta
 
 from ..core.config import Config
 from ..core.declaring import declared, read_value
@@ -83,7 +85,7 @@ def system_file(name: str) -> str:
         return ""
     return file.name if (file := _file_of(name)) else "a notebook"
 
-# %% ../../nbs/lib/systems/registry.ipynb #d2a420fc
+# %% ../../nbs/lib/systems/registry.ipynb #bb558f92
 _CARRIER = """import pickle, humancog
 Kind = humancog.register({name!r})(pickle.loads({pickled!r}))
 Kind.__module__ = __name__
@@ -95,6 +97,11 @@ def _scratch() -> TemporaryDirectory[str]:
     return TemporaryDirectory()
 
 
+def _remake(limits: Meta) -> tuple[Any, ...]:
+    "Tell pickle how to make the limits of a setting again."
+    return partial(Meta, **dict(limits.__rich_repr__())), ()
+
+
 def model_argument(name: str) -> str:
     "Give the value of `model` by which another process finds the system `name`."
     kind = system_named(name)
@@ -102,6 +109,7 @@ def model_argument(name: str) -> str:
         return name
     if kind.__module__.startswith("humancog_user_"):  # it was given as a file
         return str(_file_of(name))
+    copyreg.pickle(Meta, _remake)
     carrier = Path(_scratch().name) / f"{name}.py"
     carrier.write_text(_CARRIER.format(name=name, pickled=cloudpickle.dumps(kind)))
     return str(carrier)
