@@ -138,7 +138,7 @@ def table_path(out: str | Path) -> Path:
         raise InputError(f"{out} names no format for a table. End it in .md, .tex or .csv.")
     return output_path(out, _IS_EARLIER[ending])
 
-# %% ../../nbs/lib/reports/comparing.ipynb #ec5b845e
+# %% ../../nbs/lib/reports/comparing.ipynb #b6c37681
 @dataclass(frozen=True, repr=False)
 class Comparison:
     "Systems that have answered the same statements."
@@ -187,6 +187,9 @@ class Comparison:
             for group, each in row.score.by[by].items():
                 line[f"{group} (n = {each.links:,})"] = f"{100 * each.accuracy:.1f} ({interval_cell(each)})"
             lines.append(line)
+        groups = list(lines[0])[1:]
+        if len(groups) > len(lines):  # a page has more room downwards than across
+            lines = [{by.capitalize(): group} | {line["System"]: line[group] for line in lines} for group in groups]
         notes = ["In %, with 95% intervals. n counts links.", *_remarks(self.finished)]
         return Table(f"Accuracy by {by} on {self.title}", list(lines[0]), lines, notes)
 
