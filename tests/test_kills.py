@@ -184,7 +184,7 @@ def test_training_survives_kills_while_it_writes(home, tmp_path, seed):
     command, rng = ["train", "--out", tmp_path], random.Random(seed)
     for _ in range(2):  # while a state is written
         Job(home, command, moment(rng.random(), FILE, 4, 7)).is_killed()
-    Job(home, command, moment(rng.random(), "humancog.training.runs.write_json", 2, 3)).is_killed()  # and the run
+    Job(home, command, moment(rng.random(), "humancog.training.saving.write_json", 2, 3)).is_killed()  # and the run
     assert Job(home, command, Moment(STEP)).ends().progress <= 3
     assert_same_run(tmp_path, home / "unbroken")
 

@@ -24,14 +24,15 @@ from humancog.data.rules.words import (
     word_set,
 )
 
-# %% ../../../nbs/lib/data/rules/proofreading.ipynb #38fe829e
+# %% ../../../nbs/lib/data/rules/proofreading.ipynb #b0f3418d
 _FINITE_ONLY = BE | word_set("has does did would could should")
 _NEVER_NOUNS = _FINITE_ONLY | ARTICLES | SUBJECTS | CONJUNCTIONS | word_set("do have of to at for from with , ; .")
 _NEED_NOUNS = ARTICLES | word_set("my your its our their")
 _NEED_VERBS = word_set("will would could should")
 _NEED_INFINITIVES = BE | word_set("him them")
 _NEED_SUBJECTS = word_set("because if when while although as")
-_CHECKED = _NEED_NOUNS | _NEED_VERBS | _NEED_SUBJECTS | BE | word_set("he she i to")
+_NEED_OBJECTS = word_set("about at for into toward towards")
+_CHECKED = _NEED_OBJECTS | _NEED_NOUNS | _NEED_VERBS | _NEED_SUBJECTS | BE | word_set("he she i to")
 
 
 def _lacks_verb(before: Words, following: str) -> bool:
@@ -55,11 +56,13 @@ def _has_second_verb(before: Words, following: str, beyond: str) -> bool:
     is_possessive = before[-1:] in (["they"], ["you"], ["it"]) and _is_subject_and_verb(following, beyond)
     return (following in _FINITE_ONLY or is_possessive) and WH_WORDS.isdisjoint(before)
 
-# %% ../../../nbs/lib/data/rules/proofreading.ipynb #716f87a2
+# %% ../../../nbs/lib/data/rules/proofreading.ipynb #5fed3131
 def _clash(before: Words, word: str, following: str, beyond: str) -> bool:
     "Whether English never has `following` after `word`."
     if word in _NEED_NOUNS:
         return following in _NEVER_NOUNS
+    if word in _NEED_OBJECTS:  # unless the object came earlier, as in "what she looks at for hours"
+        return following in _NEED_OBJECTS and WH_WORDS.isdisjoint(before)
     if word in _NEED_VERBS:
         is_past = can_be(following, "VBD", "VBN") and not can_be(following, "VB", "RB")
         return following in _FINITE_ONLY or is_past
