@@ -260,7 +260,7 @@ def test_a_changed_input_gets_neither_the_finished_run_nor_old_features(home, tm
 
 
 def features(store):
-    (folder,) = store.iterdir()
+    (folder,) = {shard.parent for shard in store.glob("*/*.safetensors")}
     keys = {key.tobytes().hex() for path in folder.glob("*.safetensors") for key in load_file(path)["keys"]}
     return {key: entry.read("features") for key, entry in find(folder, keys).items()}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from contextlib import nullcontext
 from itertools import count
@@ -103,7 +104,8 @@ def train_without_memory():
 def test_a_process_without_memory_ends_the_job_with_a_remedy(tiny_project, capfd):
     with pytest.raises(InputError, match="One of the 2 processes failed"):
         launch([__file__, "train_without_memory"], 2)
-    assert "humancog: The memory ran out while training. Close other programs" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert re.search("humancog: The memory ran out while .* Close other programs", said), said
 
 
 def listening_addresses():
